@@ -1,0 +1,13 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Recipe = Annotated[str, Argument(metavar="RECIPE", help="A YAML file, or the name of a shipped recipe.")]
+Run = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+Bundle = Annotated[Path, Argument(metavar="BUNDLE", help="A bundle folder. Its own code is run.")]
+Overrides = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Keys to change.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Plugins = Annotated[list[Path] | None, Option("--plugin", help="A Python file with plugins; may be repeated.")]

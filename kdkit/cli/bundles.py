@@ -1,0 +1,40 @@
+"""Commands that make a bundle or use one."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import kdkit
+from kdkit.cli import tables
+from kdkit.cli.arguments import Bundle, Json, Overrides, Plugins, Run
+from kdkit.edge import commands
+
+
+def deploy(
+    run: Run,
+    to: Annotated[str, Option(help="A deployer, or one of the run's bundles such as deploy/tensorrt-2.")],
+    overrides: Overrides = None,
+    host: Annotated[str | None, Option(metavar="USER@BOARD", help="Also check and time it there, over ssh.")] = None,
+    ssh_option: Annotated[list[str] | None, Option(help="For ssh -o, such as Port=2222; may be repeated.")] = None,
+    python: Annotated[str, Option(help="The board's Python.")] = "python3",
+    plugins: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Make one more bundle from a finished run. KEY=VALUE sets the deployer's options."""
+    entry = kdkit.deploy(run, to, overrides or [], host, ssh_option or [], python, plugins or [])
+    tables.show(entry, as_json, lambda _: tables.print_bundles([entry], run))
+
+
+def predict(bundle: Bundle, files: Annotated[list[str], Argument(metavar="FILE...")], as_json: Json = False) -> None:
+    """Predict for the samples in files."""
+    commands.run_predict(str(bundle), files, as_json)
+
+
+def bench(
+    bundle: Bundle,
+    seconds: Annotated[float, Option(help="How long to time for.")] = 3.0,
+    minutes: Annotated[float | None, Option(help="A soak test of this length, which shows throttling.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Time a bundle's preparation, inference and post-processing."""
+    commands.run_bench(str(bundle), seconds, minutes, as_json)

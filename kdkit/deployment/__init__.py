@@ -1,0 +1,1 @@
+"""From a trained student to a checked bundle. What runs on the device is in `kdkit.edge`."""

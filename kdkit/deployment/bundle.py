@@ -1,0 +1,77 @@
+"""Makes a folder of model files into a bundle: runtime, samples, README and manifest."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+import torch
+
+import kdkit
+from kdkit.deployment.export import OUTPUT, Export, as_arrays
+from kdkit.edge.manifest import FORMAT, MANIFEST, RUNTIME, file_checksum, own_checksum
+from kdkit.edge.samples import write_samples
+from kdkit.files import write_json, write_text
+from kdkit.interfaces.component import Edge
+from kdkit.interfaces.deployer import Conversion
+from kdkit.interfaces.task import Task
+from kdkit.pipeline.data import Data
+
+SAMPLES_IN_A_BUNDLE = 16
+# The error that `check` allows on the device, as a share of a typical output's length.
+TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2, "int8": 0.25}
+
+_TEMPLATE = Path(__file__).with_name("template")
+
+
+def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Export, task: Task, data: Data) -> None:
+    parts = {"data": data.source.edge(), "task": task.edge(), "backend": conversion.backend}
+    _copy_code(Edge("kdkit.edge", {}), folder / RUNTIME)
+    for name, edge in parts.items():
+        _copy_code(edge, folder / RUNTIME / name)
+    shutil.copyfile(_TEMPLATE / "run.py", folder / "run.py")
+
+    rows = np.random.default_rng(0).permutation(data.rows["val"])[:SAMPLES_IN_A_BUNDLE]
+    inputs = as_arrays(data.plain(rows, torch.device("cpu")).inputs)
+    expected = export.reference(inputs)
+    write_samples(str(folder), [data.source.raw(row) for row in rows], inputs, expected)
+
+    readme = Template((_TEMPLATE / "README.md").read_text(encoding="utf-8"))
+    extra = "".join(f"\n{paragraph}\n" for paragraph in (conversion.readme, *conversion.notes) if paragraph)
+    text = readme.substitute(deployer=use, precision=conversion.precision, samples=len(rows), extra=extra)
+    write_text(folder / "README.md", text)
+
+    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    manifest: dict[str, Any] = {
+        "format": FORMAT,
+        "kdkit": kdkit.__version__,
+        "model": conversion.model,
+        "precision": conversion.precision,
+        "inputs": export.input_specs(conversion.max_batch, conversion.frames),
+        "output": {"name": OUTPUT, "dtype": "float32", "shape": [1, *expected.shape[1:]]},
+        "classes": data.spec.classes,
+        "details": conversion.details,
+        "notes": list(conversion.notes),
+        "tolerance": TOLERANCE[conversion.precision],
+        "data": {"use": data.source.name, "synthetic": data.source.synthetic, "settings": parts["data"].settings},
+        "task": {"use": task.name, "settings": parts["task"].settings},
+        "backend": {
+            "use": use,
+            "settings": conversion.backend.settings,
+            "requires": [asdict(requirement) for requirement in conversion.requires],
+        },
+        "checksums": {file.relative_to(folder).as_posix(): file_checksum(str(file)) for file in files},
+    }
+    write_json(folder / MANIFEST, manifest | {"checksum": own_checksum(manifest)})
+
+
+def _copy_code(edge: Edge, destination: Path) -> None:
+    if edge.source.is_dir():
+        ignore = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(edge.source, destination, ignore=ignore, copy_function=shutil.copyfile)
+    else:
+        shutil.copyfile(edge.source, destination.with_suffix(".py"))

@@ -1,0 +1,89 @@
+"""Converts, bundles, loads back, checks and times one deployment. A bundle that fails is not left behind."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from kdkit.deployment.bundle import complete_bundle
+from kdkit.deployment.export import Export
+from kdkit.deployment.verify import verify
+from kdkit.edge.bench import bench
+from kdkit.edge.doctor import probe
+from kdkit.edge.manifest import BundleError
+from kdkit.edge.predictor import Predictor
+from kdkit.errors import KdkitError
+from kdkit.interfaces.deployer import Deployer
+from kdkit.interfaces.networks import Student
+from kdkit.interfaces.task import Task
+from kdkit.pipeline.data import Data
+from kdkit.recipe.model import Choice
+
+SECONDS_TIMED = 0.5
+TRIAL_SAMPLES = 4
+
+
+def try_deployers(choices: list[Choice], student: Student, data: Data) -> None:
+    """Converts the untrained student, so that what a target cannot run is refused before training."""
+    for choice in choices:
+        with tempfile.TemporaryDirectory() as folder, _blaming(choice):
+            choice.component(choice.options).convert(Export(student.bare(), data, TRIAL_SAMPLES), Path(folder))
+
+
+def deploy(choice: Choice, student: Student, task: Task, data: Data, run: Path, path: str) -> dict[str, Any]:
+    """Writes the bundle at `run / path`, and gives its entry for `result.json`."""
+    folder = run / path
+    work = folder.with_name(f".{folder.name}.partial")
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(parents=True)
+    try:
+        with _blaming(choice):
+            figures = _make(choice, Export(student.bare(), data), task, data, work)
+        if folder.exists():
+            shutil.rmtree(folder)
+        work.rename(folder)
+    finally:
+        shutil.rmtree(work, ignore_errors=True)
+    return {"use": choice.name, "path": path, **figures, "options": choice.resolved()}
+
+
+def _make(choice: Choice, export: Export, task: Task, data: Data, folder: Path) -> dict[str, Any]:
+    deployer: Deployer = choice.component(choice.options)
+    conversion = deployer.convert(export, folder)
+    complete_bundle(folder, choice.name, conversion, export, task, data)
+    lacking = [requirement.what for requirement in conversion.requires if not probe(asdict(requirement))["ok"]]
+    stand_in = deployer.stand_in(folder, conversion) if lacking else None
+    figures: dict[str, Any] = {
+        "ran": not lacking,
+        "agreement": None,
+        "latency_ms": None,
+        "precision": conversion.precision,
+        "bytes": (folder / conversion.model).stat().st_size,
+        "details": conversion.details,
+        "notes": list(conversion.notes),
+    }
+    if lacking:
+        figures |= {"lacking": lacking, "simulated": stand_in is not None}
+    if stand_in or not lacking:
+        predictor = Predictor(folder, stand_in)
+        figures |= verify(predictor, export, task, data, choice.slot)
+    if not lacking:
+        timing = bench(predictor, SECONDS_TIMED)
+        figures |= {"latency_ms": timing["inference"]["median_ms"], "end_to_end_ms": timing["total"]["median_ms"]}
+        figures["backend"] = timing["backend"]
+    for cache in folder.rglob("__pycache__"):
+        shutil.rmtree(cache)
+    return figures
+
+
+@contextmanager
+def _blaming(choice: Choice) -> Iterator[None]:
+    try:
+        yield
+    except (KdkitError, BundleError) as error:
+        raise KdkitError(f"the {choice.name} deployment failed: {error}") from error

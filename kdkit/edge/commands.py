@@ -1,0 +1,121 @@
+"""A bundle's commands. `run.py` and kdkit's own command line both end up here."""
+
+import argparse
+import json
+import sys
+from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
+
+from .doctor import doctor
+from .manifest import BundleError
+
+# The other modules need NumPy, and are imported late so that `doctor` works where it does not.
+
+
+def run_doctor(folder: str, as_json: bool) -> int:
+    def lines(report: Dict[str, Any]) -> Iterator[str]:
+        for finding in report["findings"]:
+            yield "{:8}{what}: {found}".format("ok" if finding["ok"] else "MISSING", **finding)
+            for fix in finding.get("fix", "").splitlines():
+                yield "          " + fix
+        yield from report["notes"]
+
+    return _show(doctor(folder), lines, as_json)
+
+
+def run_check(folder: str, as_json: bool) -> int:
+    from .predictor import Predictor
+    from .samples import check
+
+    def lines(report: Dict[str, Any]) -> Iterator[str]:
+        yield report["backend"]
+        yield "{}: {samples} samples, largest error {error:.2g} of {tolerance:.2g} allowed".format(
+            "OK" if report["ok"] else "FAILED, the outputs differ from PyTorch's", **report
+        )
+        if not report["ok"] and report["precision"] != "fp32":
+            yield "Deploy again with precision=fp32 to see whether {} is the cause.".format(report["precision"])
+
+    return _show(check(Predictor(folder)), lines, as_json)
+
+
+def run_predict(folder: str, files: Sequence[str], as_json: bool) -> int:
+    """A bad file is named, and does not stop the others."""
+    from .predictor import Predictor
+
+    predictor, results, faults = Predictor(folder), [], []
+    for file in files:
+        try:
+            samples = predictor.read(file)
+        except BundleError as error:
+            faults.append(str(error))
+            continue
+        for name, raw in samples:
+            try:
+                results.append({"sample": name, "prediction": predictor.predict(raw)})
+            except BundleError as error:
+                faults.append("{}: {}".format(name, error))
+    describe = getattr(predictor.decoder, "describe", str)
+    _show(results, lambda _: ("{}\t{}".format(r["sample"], describe(r["prediction"])) for r in results), as_json)
+    if faults:
+        raise BundleError("\n".join(faults))
+    return 0
+
+
+def run_bench(folder: str, seconds: float, minutes: Optional[float], as_json: bool) -> int:
+    from .bench import STAGES, bench
+    from .predictor import Predictor
+
+    def sensors(values: Dict[str, Any]) -> str:
+        units = [("watts", "W"), ("fps_per_watt", "FPS/W"), ("temperature_c", "C")]
+        units += [("memory_mb", "MB of memory"), ("swap_mb", "MB of swap")]
+        return "".join(", {:.1f} {}".format(values[key], unit) for key, unit in units if values.get(key) is not None)
+
+    def lines(report: Dict[str, Any]) -> Iterator[str]:
+        yield report["backend"]
+        for stage in STAGES:
+            yield "{:12} median {median_ms:8.3f} ms   p99 {p99_ms:8.3f} ms".format(stage, **report[stage])
+        yield "{:.1f} FPS{}".format(report["fps"], sensors(report))
+        yield "Power mode: {}".format(report["power_mode"] or "unknown")
+        if report["watts"] is None:
+            yield "Power: unknown (no reading from tegrastats)"
+        for window in report.get("windows", []):
+            yield "  to {until_seconds:7.1f} s: {fps:.1f} FPS".format(**window) + sensors(window)
+        if "throttled" in report:
+            yield "THROTTLED: it ended more than 10% slower than it began." if report["throttled"] else "No throttling."
+
+    duration = seconds if minutes is None else 60 * minutes
+    if not 0 < duration < float("inf"):
+        raise BundleError("the time to run for must be a positive number")
+    return _show(bench(Predictor(folder), duration, soak=minutes is not None), lines, as_json)
+
+
+def _show(report: Any, lines: Callable[[Any], Iterator[str]], as_json: bool) -> int:
+    text = json.dumps(report, indent=2, default=lambda array: array.tolist()) if as_json else "\n".join(lines(report))
+    # Python 3.6 over ssh often has an ASCII terminal, and class names need not be ASCII.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    return 0 if not isinstance(report, dict) or report.get("ok", True) else 1
+
+
+def main(folder: str, arguments: List[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python3 run.py", description="With no command, runs `check`.")
+    commands = parser.add_subparsers()
+
+    def command(name: str, function: Callable[..., int], summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        added.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
+        added.set_defaults(function=function)
+        return added
+
+    command("doctor", run_doctor, "what this machine lacks, and the commands that install it")
+    command("check", run_check, "compare this machine's outputs with PyTorch's")
+    command("predict", run_predict, "predict for the samples in files").add_argument("files", nargs="+")
+    timing = command("bench", run_bench, "latency, FPS and, on a Jetson, power and temperature")
+    timing.add_argument("--seconds", type=float, default=3.0, help="how long to time for")
+    timing.add_argument("--minutes", type=float, help="a soak test of this length, which shows throttling")
+    options = vars(parser.parse_args(arguments or ["check"]))
+    try:
+        return int(options.pop("function")(folder, **options))
+    except (BundleError, ImportError) as error:
+        advice = "; try `python3 run.py doctor`" if isinstance(error, ImportError) else ""
+        print("error: {}{}".format(error, advice), file=sys.stderr)
+        return 2

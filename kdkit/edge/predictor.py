@@ -1,0 +1,81 @@
+"""The one class that an application uses."""
+
+import os
+from typing import Any, Dict, List, Sequence, Tuple
+
+import numpy as np
+
+from .manifest import BundleError, import_part, read_manifest
+
+Arrays = Dict[str, np.ndarray]
+
+
+class Predictor:
+    """Raw samples in, predictions out. One instance may be called from several threads."""
+
+    def __init__(self, folder: Any = None, backend: Any = None) -> None:
+        """`folder` is the bundle; by default the one that this file is in. `backend` stands in for the bundle's own."""
+        self.folder = os.path.abspath(os.path.dirname(os.path.dirname(__file__)) if folder is None else folder)
+        self.manifest = manifest = read_manifest(self.folder)
+        self.classes = manifest["classes"]
+        self.preparer = import_part(self.folder, manifest, "data").Preparer(manifest["data"]["settings"])
+        self.decoder = import_part(self.folder, manifest, "task").Decoder(manifest["task"]["settings"])
+        self._inputs = manifest["inputs"]
+        self._max_batch = self._inputs[0]["max_shape"][0]
+        try:
+            self.backend = backend or import_part(self.folder, manifest, "backend").Backend(self.folder, manifest)
+        except (ImportError, RuntimeError) as error:
+            raise BundleError(
+                "{}\n`python3 run.py doctor`, in {}, says what this machine lacks".format(error, self.folder)
+            ) from error
+
+    def predict(self, raw: Any) -> Any:
+        inputs, context = self.prepare(raw)
+        return self.decoder.decode(self.infer(inputs)[0], context)
+
+    def predict_many(self, raws: Sequence[Any]) -> List[Any]:
+        """In batches, if the bundle was made for them."""
+        predictions = []
+        for start in range(0, len(raws), self._max_batch):
+            inputs, contexts = zip(*map(self.prepare, raws[start : start + self._max_batch]))
+            if len({tuple(array.shape for array in one.values()) for one in inputs}) == 1:
+                outputs = list(self.infer({name: np.concatenate([one[name] for one in inputs]) for name in inputs[0]}))
+            else:
+                outputs = [self.infer(one)[0] for one in inputs]
+            predictions.extend(map(self.decoder.decode, outputs, contexts))
+        return predictions
+
+    def read(self, path: Any) -> List[Tuple[str, Any]]:
+        """The (name, raw sample) pairs in a file."""
+        try:
+            return list(self.preparer.read(os.fspath(path)))
+        except Exception as error:  # each file format fails in its own way
+            raise BundleError("{} cannot be read: {}".format(path, error)) from error
+
+    def prepare(self, raw: Any) -> Tuple[Arrays, Any]:
+        """The network's inputs as a batch of one, and the context that decoding needs."""
+        try:
+            inputs, context = self.preparer.prepare(raw)
+        except ValueError as error:
+            raise BundleError(str(error)) from error
+        return {name: array[None] for name, array in self._named(inputs).items()}, context
+
+    def infer(self, inputs: Any) -> np.ndarray:
+        """The network's output for a batch of prepared inputs, of any number type or memory order."""
+        inputs, arrays = self._named(inputs), {}
+        for spec in self._inputs:
+            array = arrays[spec["name"]] = np.ascontiguousarray(inputs[spec["name"]], spec["dtype"])
+            least, most = spec["min_shape"], spec["max_shape"]
+            if array.ndim != len(least) or not all(a <= n <= b for a, n, b in zip(least, array.shape, most)):
+                shapes = least if least == most else "{} to {}".format(least, most)
+                raise BundleError("{} has shape {}; this bundle takes {}".format(spec["name"], array.shape, shapes))
+        outputs = self.backend.infer(arrays)
+        if not np.isfinite(outputs).all():
+            advice = (
+                "" if self.manifest["precision"] == "fp32" else "; if the input is sound, deploy with precision=fp32"
+            )
+            raise BundleError("the network's output is not finite" + advice)
+        return outputs
+
+    def _named(self, inputs: Any) -> Arrays:
+        return inputs if isinstance(inputs, dict) else {self._inputs[0]["name"]: inputs}

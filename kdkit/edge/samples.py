@@ -1,0 +1,52 @@
+"""The samples in a bundle, and the check that this machine reproduces PyTorch's outputs for them."""
+
+import os
+from typing import Any, Dict, List, Sequence, Tuple
+
+import numpy as np
+
+from .predictor import Predictor
+
+SAMPLES = "samples.npz"
+
+
+def write_samples(folder: str, raws: Sequence[Any], inputs: Dict[str, np.ndarray], expected: np.ndarray) -> None:
+    arrays: Dict[str, Any] = {"input/" + name: array for name, array in inputs.items()}
+    for number, raw in enumerate(raws):
+        for key, value in raw.items() if isinstance(raw, dict) else [("", raw)]:
+            arrays["raw/{}/{}".format(number, key)] = value
+    np.savez_compressed(os.path.join(folder, SAMPLES), expected=expected, **arrays)
+
+
+def read_samples(folder: str) -> Tuple[List[Any], np.ndarray]:
+    """The raw samples, and PyTorch's output for each."""
+    with np.load(os.path.join(folder, SAMPLES), allow_pickle=False) as archive:
+        expected = archive["expected"]
+        raws: List[Dict[str, Any]] = [{} for _ in expected]
+        for name in archive.files:
+            if name.startswith("raw/"):
+                _, number, key = name.split("/", 2)
+                value = archive[name]
+                raws[int(number)][key] = value.tolist() if value.ndim == 0 or value.dtype.kind == "U" else value
+    return [raw.get("", raw) for raw in raws], expected
+
+
+def relative_error(outputs: np.ndarray, expected: np.ndarray) -> float:
+    """The worst sample's error, as a share of a typical output's length."""
+    errors = np.linalg.norm((outputs - expected).reshape(len(expected), -1), axis=1)
+    return float(errors.max() / max(np.linalg.norm(expected.ravel()) / np.sqrt(len(expected)), 1e-12))
+
+
+def check(predictor: Predictor) -> Dict[str, Any]:
+    """From raw samples, so that this machine's NumPy is checked along with its engine."""
+    raws, expected = read_samples(predictor.folder)
+    outputs = np.concatenate([predictor.infer(predictor.prepare(raw)[0]) for raw in raws])
+    error, tolerance = relative_error(outputs, expected), predictor.manifest["tolerance"]
+    return {
+        "ok": error <= tolerance,
+        "samples": len(raws),
+        "error": error,
+        "tolerance": tolerance,
+        "precision": predictor.manifest["precision"],
+        "backend": predictor.backend.describe(),
+    }

@@ -1,0 +1,33 @@
+"""The one exception that users see, and help with wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from typing import Any
+
+
+class KdkitError(Exception):
+    """Something the user can put right. The command line prints it with no traceback and exits 2."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise KdkitError(f'{error}. Install it from kdkit\'s folder: pip install ".[{extra}]"') from error
+
+
+def suggest(wrong: object, valid: Iterable[str]) -> str:
+    """The nearest valid name, or all of them when none is near."""
+    names = sorted(valid)
+    nearest = get_close_matches(str(wrong).lower(), names, n=1)
+    if nearest:
+        return f"did you mean '{nearest[0]}'?"
+    return f"choose from: {', '.join(names)}" if names else "there is none to choose from"
+
+
+def first_few(items: Iterable[object], most: int = 5) -> str:
+    listed = [str(item) for item in items]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

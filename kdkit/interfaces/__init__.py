@@ -1,0 +1,1 @@
+"""What a plugin implements, and the values that pass between its parts."""

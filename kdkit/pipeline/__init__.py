@@ -1,0 +1,1 @@
+"""The stages of a run. `flow` puts them in order."""

@@ -1,0 +1,219 @@
+"""A whole run: data, teachers, their outputs, the student, the baseline, deployment."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import kdkit
+from kdkit.deployment.deploy import deploy, try_deployers
+from kdkit.errors import KdkitError, first_few
+from kdkit.files import copy_file, write_json, write_text
+from kdkit.hooks import Event
+from kdkit.interfaces.networks import Network
+from kdkit.interfaces.values import Batch, Output
+from kdkit.pipeline import jobs
+from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.run_folder import FORMAT, RunFolder
+from kdkit.pipeline.scoring import Scores, score_splits
+from kdkit.pipeline.trained import Job, Trained, obtain_trained
+from kdkit.progress import say
+from kdkit.recipe.document import RecipeSource
+from kdkit.recipe.model import Choice, numbered
+from kdkit.recipe.validation import load_recipe
+from kdkit.store.entries import Store
+from kdkit.store.fingerprint import fingerprint
+from kdkit.training.hardware import describe
+
+STAGES = ("data", "teachers", "teacher_outputs", "distill", "baseline", "deploy")
+
+
+def run(
+    recipe: RecipeSource, overrides: Sequence[str] = (), out: str | os.PathLike[str] | None = None
+) -> dict[str, Any]:
+    """Runs a recipe (a path, a shipped name or a dict), or resumes it. Gives `result.json`, plus its folder as `run`."""
+    started = time.perf_counter()
+    checked = load_recipe(recipe, overrides)
+    key = fingerprint(checked.identity())
+    name = re.sub(r"[^\w.-]+", "-", checked.run.name)
+    folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{key[:8]}")
+    if folder.record_if_own(key) and (result := folder.finished_result()):
+        say(f"{folder.path} is already finished.")
+    else:
+        with torch.random.fork_rng(devices=[]):  # the caller's own random stream is left alone
+            result = _Run(Plan(checked, Store()), folder, key).carry_out(started)
+    return result | {"run": str(folder.path)}
+
+
+class _Run:
+    def __init__(self, plan: Plan, folder: RunFolder, key: str) -> None:
+        self.plan = plan
+        self.recipe = plan.recipe
+        self.folder = folder
+        self.key = key
+        self.seconds = dict.fromkeys(STAGES, 0.0)
+        self.teachers: dict[str, dict[str, Any]] = {name: {} for name in plan.recipe.teachers}
+
+    def carry_out(self, started: float) -> dict[str, Any]:
+        plan, folder = self.plan, self.folder
+        earlier = folder.record_if_own(self.key)
+        views = earlier["views"] if earlier else plan.choose_views()
+        plan.try_one_step()
+        try_deployers(self.recipe.deploy, plan.student(), plan.data)
+        with folder.locked():
+            folder.record_if_own(self.key)
+            record = {"format": FORMAT, "key": self.key, "views": views, "data": asdict(plan.data.spec)}
+            write_json(folder.record, record)
+            write_text(folder.recipe, self.recipe.to_yaml())
+            write_text(folder.metrics, "")  # each training replays the epochs that it has behind it
+            self._introduce()
+            self.seconds["data"] = time.perf_counter() - started
+            result = self._stages(views)
+            write_json(folder.result, result)
+        if errors := [bundle["error"] for bundle in result["deploy"] if "error" in bundle]:
+            advice = (
+                f"The student and its scores are saved; `kdkit deploy {folder.path} --to NAME` tries other options."
+            )
+            raise KdkitError("\n".join([*errors, advice]))
+        self._announce("run_finished", result)
+        return result
+
+    def _stages(self, views: int | None) -> dict[str, Any]:
+        with self._stage("teachers"):
+            weights = self._prepare_teachers()
+        with self._stage("distill"):
+            models = {"student": self._distil(weights, views)}
+        if self.recipe.run.baseline:
+            with self._stage("baseline"):
+                models["baseline"] = self._student_entry("baseline", jobs.baseline_job(self.plan))[0]
+        with self._stage("deploy"):
+            bundles = [self._deploy(choice, f"deploy/{name}") for name, choice in numbered(self.recipe.deploy).items()]
+            bundles += [entry for entry in self.folder.bundles() if entry["path"] not in {b["path"] for b in bundles}]
+        return {
+            "format": FORMAT,
+            "name": self.recipe.run.name,
+            "seed": self.recipe.run.seed,
+            "metric": self.plan.task.metric,
+            "data": self.plan.data.summary(),
+            "distilled": bool(self.recipe.strategies),
+            "views": views or "live",
+            **models,
+            "teachers": self.teachers,
+            "deploy": bundles,
+            "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.items()},
+            "hardware": describe(self.plan.hardware),
+            "versions": {"kdkit": kdkit.__version__, "python": platform.python_version()}
+            | {package: version(package) for package in ("torch", "numpy", "onnx")},
+        }
+
+    def _prepare_teachers(self) -> jobs.TeacherWeights:
+        weights: jobs.TeacherWeights = {}
+        # Those that need no training first: a bad checkpoint should not wait for the others.
+        names = self.plan.teachers_of_kind("frozen", "lookup")
+        for name in sorted(names, key=lambda name: self.recipe.teachers[name].slot.train is not None):
+            weights[name] = None
+            if self.recipe.teachers[name].slot.train:
+                trained = self._train(f"teachers/{name}", jobs.teacher_job(self.plan, name))
+                weights[name] = self.folder.weights(f"teachers/{name}")
+                self.teachers[name]["epoch"] = trained.outcome["epoch"]
+            self._assess_teacher(name, self._ready(self.plan.teacher(name, weights[name])))
+        return weights
+
+    def _assess_teacher(self, name: str, forward: Any) -> None:
+        profile, choice, metric = self.plan.teacher_profiles[name], self.recipe.teachers[name], self.plan.task.metric
+        self.teachers[name] |= {"use": choice.name, **profile.size}
+        if profile.shape.logits is None:
+            if choice.slot.expect is not None:
+                raise KdkitError(f"teacher '{name}' gives features only, so there is no score to `expect`")
+            return
+        self.teachers[name] |= self._scores(f"teacher {name}", forward)
+        score = self.teachers[name]["val"][metric]
+        scored = f"teacher '{name}' scores {metric} {score:.4f} on validation data"
+        if choice.slot.expect is not None:
+            if not score >= choice.slot.expect:
+                raise KdkitError(f"{scored}, below the {choice.slot.expect} that the recipe expects")
+        elif choice.component.kind != "trainable" and not choice.slot.train:
+            guess = self.plan.task.guessing_score(self.plan.data.targets("val"))
+            if guess is not None and score <= guess:
+                raise KdkitError(
+                    f"{scored}, no better than guessing. Its weights were probably trained on other classes or "
+                    "differently prepared inputs; `expect: 0` uses it all the same"
+                )
+
+    def _distil(self, weights: jobs.TeacherWeights, views: int | None) -> dict[str, Any]:
+        def make_feed() -> Any:
+            with self._stage("teacher_outputs"):
+                return jobs.distillation_feed(self.plan, weights, views)
+
+        job = jobs.student_job(self.plan, weights, views, make_feed)
+        entry, trained = self._student_entry("student", job)
+        self.seconds["distill"] -= self.seconds["teacher_outputs"]
+        peers = self.plan.teachers_of_kind("trainable") if job.teacher_names else []
+        for position, name in enumerate(peers, 1):
+            copy_file(trained.weights(position), self.folder.weights(f"teachers/{name}"))
+            peer = self._ready(self.plan.teacher(name, trained.weights(position)))
+            self._assess_teacher(name, partial(_teach, peer, self._ready(self.plan.student(trained.weights()))))
+        return entry
+
+    def _deploy(self, choice: Choice, path: str) -> dict[str, Any]:
+        """A failure is recorded, so that the scores and the other bundles are kept."""
+        student = self.plan.student(self.folder.weights("student"))
+        try:
+            return deploy(choice, student, self.plan.task, self.plan.data, self.folder.path, path)
+        except KdkitError as error:
+            return {"use": choice.name, "path": path, "ran": False, "error": str(error), "options": choice.resolved()}
+
+    def _student_entry(self, model: str, job: Job) -> tuple[dict[str, Any], Trained]:
+        trained = self._train(model, job)
+        scores = self._scores(job.label, self._ready(self.plan.student(trained.weights())))
+        about = {"use": self.recipe.student.name, **self.plan.student_profile.size, "epoch": trained.outcome["epoch"]}
+        return about | scores, trained
+
+    def _train(self, model: str, job: Job) -> Trained:
+        def log(record: dict[str, float]) -> None:
+            self.folder.log({"model": model, **record})
+            self._announce("epoch", {"model": model, **record})
+
+        trained = obtain_trained(self.plan, job, log)
+        copy_file(trained.weights(), self.folder.weights(model))
+        return trained
+
+    def _ready(self, network: Network) -> Any:
+        return network.to(self.plan.hardware.device).eval()
+
+    def _scores(self, label: str, forward: Any) -> dict[str, Scores]:
+        return score_splits(label, forward, self.plan.task, self.plan.data, self.plan.hardware.device)
+
+    def _introduce(self) -> None:
+        data, hardware = self.plan.data, self.plan.hardware
+        counts = ", ".join(f"{len(rows)} {split}" for split, rows in data.rows.items())
+        say(f"Run {self.folder.path}, on {hardware.device.type}")
+        say(f"{'Synthetic data' if data.source.synthetic else 'Data'}: {len(data.spec.classes)} classes; {counts}")
+        if data.duplicates:
+            say(f"Left out of the scores, as copies of training samples: {first_few(data.duplicates)}")
+        self._announce("run_started", {"name": self.recipe.run.name})
+
+    @contextmanager
+    def _stage(self, stage: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - started
+        self._announce("stage_finished", {"stage": stage, "seconds": self.seconds[stage]})
+
+    def _announce(self, kind: str, values: dict[str, Any]) -> None:
+        self.recipe.registry.announce(Event(kind, self.folder.path, values))
+
+
+def _teach(peer: kdkit.Teacher, student: Network, batch: Batch) -> Output:
+    return peer.teach(batch, student(batch))

@@ -1,0 +1,73 @@
+"""The run folder: its files, its lock, and which run it belongs to."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from kdkit.errors import KdkitError
+from kdkit.files import read_json
+
+FORMAT = 1
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = path / "run.json"
+        self.recipe = path / "recipe.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.result = path / "result.json"
+
+    def weights(self, model: str) -> Path:
+        """`student`, `baseline` or `teachers/<name>`."""
+        return self.path / f"{model}.safetensors"
+
+    def read_record(self) -> dict[str, Any]:
+        if not self.record.is_file():
+            raise KdkitError(f"{self.path} is not a run folder: it has no {self.record.name}")
+        record = dict(read_json(self.record))
+        if record.get("format") != FORMAT:
+            raise KdkitError(f"{self.path} has format {record.get('format')}, from a newer kdkit; this reads {FORMAT}")
+        return record
+
+    def record_if_own(self, key: str) -> dict[str, Any] | None:
+        """The record of an earlier start of this run, or None for an unused folder. Any other folder is refused."""
+        if self.record.is_file():
+            if (record := self.read_record())["key"] == key:
+                return record
+            raise KdkitError(f"{self.path} holds another run (its recipe, data or code differs); choose another --out")
+        if self.path.is_file() or any(not file.name.startswith(".") for file in self.path.glob("*")):
+            raise KdkitError(f"{self.path} is not empty and holds no run; choose another --out")
+        return None
+
+    def finished_result(self) -> dict[str, Any] | None:
+        """None also if the student or a bundle has been deleted since, so that running again restores it."""
+        if not (self.result.is_file() and self.weights("student").is_file()):
+            return None
+        result = dict(read_json(self.result))
+        return result if self.bundles() == result["deploy"] else None
+
+    def bundles(self) -> list[dict[str, Any]]:
+        """The entries of `result.json` whose bundles are still there."""
+        entries = read_json(self.result)["deploy"] if self.result.is_file() else []
+        return [entry for entry in entries if (self.path / entry["path"]).is_dir()]
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise KdkitError(f"{self.path} is in use by another kdkit process") from None
+        with held:
+            yield
+
+    def log(self, record: dict[str, Any]) -> None:
+        with self.metrics.open("a", encoding="utf-8", newline="\n") as file:
+            file.write(json.dumps(record) + "\n")

@@ -1,0 +1,56 @@
+"""Which samples are trained on, and which are scored."""
+
+from collections import Counter
+
+import numpy as np
+
+from kdkit.errors import KdkitError, first_few
+from kdkit.interfaces.data_source import Samples
+
+SPLITS = ("train", "val", "test")
+
+
+def split_rows(samples: Samples, validation_share: float, seed: int) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Each split's rows, and the ids of held-out samples that were left out as copies of training samples."""
+    if unknown := sorted(set(samples.splits.tolist()) - set(SPLITS)):
+        raise KdkitError(f"a sample's split is train, val or test, not {first_few(unknown)}")
+    rows = {split: np.flatnonzero(samples.splits == split) for split in SPLITS}
+    if not len(rows["val"]) and len(rows["train"]):
+        rows["val"] = _cut_validation(samples, rows["train"], validation_share, seed)
+        rows["train"] = np.setdiff1d(rows["train"], rows["val"])
+    copies = []
+    for split in ("val", "test") if samples.digests is not None else ():
+        assert samples.digests is not None
+        is_copy = np.isin(samples.digests[rows[split]], samples.digests[rows["train"]])
+        copies += samples.ids[rows[split][is_copy]].tolist()
+        rows[split] = rows[split][~is_copy]
+    return rows, copies
+
+
+def _cut_validation(samples: Samples, train: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """Whole groups where that is possible, and single samples otherwise."""
+    alone = -1 - np.arange(len(train))
+    known = alone if samples.groups is None else np.where(samples.groups[train] < 0, alone, samples.groups[train])
+    targets = samples.targets[train]
+    labels = targets if targets.ndim == 1 and targets.dtype.kind in "iu" else np.zeros(len(train), int)
+    wanted = max(1, round(share * len(train)))
+    chosen = _take_groups(known, labels, wanted, seed)
+    if len(chosen) < wanted / 2:
+        chosen = _take_groups(alone, labels, wanted, seed)
+    return np.sort(train[chosen])
+
+
+def _take_groups(groups: np.ndarray, labels: np.ndarray, wanted: int, seed: int) -> list[int]:
+    """In seeded order, passing over a group that holds most of the data or a class's last training samples."""
+    order = np.argsort(groups, kind="stable")
+    members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
+    left = Counter(labels.tolist())
+    chosen: list[int] = []
+    for index in np.random.default_rng(seed).permutation(len(members)):
+        if len(chosen) >= wanted:
+            break
+        taken = Counter(labels[members[index]].tolist())
+        if len(chosen) + len(members[index]) <= len(groups) / 2 and all(left[k] > n for k, n in taken.items()):
+            left.subtract(taken)
+            chosen += members[index].tolist()
+    return chosen

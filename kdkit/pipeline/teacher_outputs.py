@@ -1,0 +1,171 @@
+"""Stored teacher outputs: for each teacher and view, a memory-mapped array of logits and of each feature read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from kdkit.errors import KdkitError
+from kdkit.files import read_json, write_json
+from kdkit.interfaces.networks import Teacher
+from kdkit.interfaces.values import Batch, Output
+from kdkit.pipeline.data import Data, in_batches
+from kdkit.progress import say, track
+from kdkit.store.entries import Store
+from kdkit.store.fingerprint import fingerprint
+from kdkit.training.hardware import Hardware
+from kdkit.weights import digest_weights
+
+ROWS_RECHECKED = 3
+# The error allowed in a recomputed row, as a share of its length. Sums run in another order in another batch.
+TOLERANCE = {"fp32": 0.005, "fp16": 0.02, "bf16": 0.08}
+# Features are halved if their largest value is in here: far from float16's overflow and from its coarse subnormals.
+HALF_RANGE = (1e-2, 3e4)
+
+_LOGITS = ""  # the one field name that no feature can have
+
+
+@dataclass(frozen=True)
+class LiveTeacher:
+    """A frozen or look-up teacher, reduced to what the strategies read."""
+
+    name: str
+    network: Teacher
+    reads: Sequence[str]
+    hardware: Hardware
+
+    @torch.no_grad()
+    def __call__(self, batch: Batch) -> Output:
+        with self.hardware.autocast():
+            output = self.network(batch)
+        return Output(output.logits, {name: output.features[name] for name in self.reads}).float()
+
+
+class StoredOutputs:
+    """One teacher's entries, a view each. Only the view in use is mapped, so open files stay few."""
+
+    def __init__(self, folders: list[Path], reads: Sequence[str]) -> None:
+        self._folders = folders
+        self._reads = reads
+        self._view: int | None = None
+        self._arrays: dict[str, np.ndarray] = {}
+
+    def rows(self, view: int, positions: np.ndarray, device: torch.device) -> Output:
+        if view != self._view:
+            folder = self._folders[view]
+            fields = read_json(folder / "fields.json")
+            self._view = view
+            self._arrays = {
+                name: np.asarray(np.load(folder / file, mmap_mode="r"))
+                for name, file in fields.items()
+                if name in (_LOGITS, *self._reads)
+            }
+        tensors = {
+            name: torch.from_numpy(array[:, positions]).flatten(0, 1).to(device, torch.float32)
+            for name, array in self._arrays.items()
+        }
+        return Output(tensors.pop(_LOGITS, None), tensors)
+
+
+class OutputFiller:
+    """Fills, finds and rechecks one teacher's entries."""
+
+    def __init__(self, teacher: LiveTeacher, identity: object, data: Data, copies: int, store: Store) -> None:
+        self._teacher = teacher
+        self._data = data
+        self._copies = copies
+        self._store = store
+        self._rows = data.rows["train"]
+        self._key = fingerprint(identity, digest_weights(teacher.network), data.key, copies, teacher.hardware.precision)
+
+    def obtain(self, views: int) -> StoredOutputs:
+        found = [self._newest_with_all_fields(view) for view in range(views)]
+        label = f"Storing the outputs of {self._teacher.name}"
+        with track(label, found.count(None) * len(self._rows)) as self._advance:
+            folders = [self._trusted(view, folder) for view, folder in enumerate(found)]
+        return StoredOutputs(folders, self._teacher.reads)
+
+    def _trusted(self, view: int, folder: Path | None) -> Path:
+        folder = folder or self._publish(view)
+        if self._recheck(view, folder):
+            return folder
+        say(f"Stored outputs of {self._teacher.name} differ from what it gives now, so view {view} is stored afresh.")
+        if self._recheck(view, folder := self._publish(view)):
+            return folder
+        raise KdkitError(
+            f"teacher '{self._teacher.name}' does not repeat its outputs for the same view, so they cannot be stored. "
+            "It, or the data, is random or depends on the batch; `train.views: live` needs no repeats"
+        )
+
+    def _generations(self, view: int) -> list[str]:
+        return self._store.keys("outputs", f"{self._key}-{view}-")
+
+    def _newest_with_all_fields(self, view: int) -> Path | None:
+        for key in reversed(self._generations(view)):
+            folder = self._store.find("outputs", key)
+            if folder and set(self._teacher.reads) <= set(read_json(folder / "fields.json")):
+                return folder
+        return None
+
+    def _publish(self, view: int) -> Path:
+        """A new generation, since another run may be reading an older one."""
+        if (folder := self._newest_with_all_fields(view)) and self._recheck(view, folder):
+            return folder  # another run has just made it
+        generation = max((int(key.split("-")[2]) + 1 for key in self._generations(view)), default=0)
+        # The fields are in the name, so that runs which read different features never claim the same entry.
+        key = f"{self._key}-{view}-{generation:04}-{fingerprint(sorted(self._teacher.reads))[:6]}"
+        label = f"teacher {self._teacher.name} ({self._teacher.network.name})"
+        return self._store.obtain("outputs", key, label, lambda folder: self._fill(view, folder))
+
+    def _compute(self, view: int, positions: np.ndarray) -> dict[str, torch.Tensor]:
+        batch = self._data.viewed(self._rows[positions], view, self._teacher.hardware.device, self._copies)
+        return _fields(self._teacher(batch))
+
+    def _fill(self, view: int, folder: Path) -> None:
+        arrays: dict[str, np.memmap] = {}
+        peaks: dict[str, float] = {}
+        for positions in in_batches(np.arange(len(self._rows))):
+            for name, tensor in self._compute(view, positions).items():
+                if name not in arrays:
+                    shape = (self._copies, len(self._rows), *tensor.shape[1:])
+                    arrays[name] = np.lib.format.open_memmap(folder / f"{len(arrays)}.npy", "w+", np.float32, shape)
+                if not math.isfinite(peak := tensor.abs().max().item()):
+                    raise KdkitError(f"teacher '{self._teacher.name}' gives {name or 'logits'} that are not finite")
+                peaks[name] = max(peaks.get(name, 0.0), peak)
+                arrays[name][:, positions] = tensor.unflatten(0, (self._copies, -1)).cpu().numpy()
+            self._advance(len(positions))
+        files = {name: folder / f"{number}.npy" for number, name in enumerate(arrays)}
+        for name in files:
+            arrays.pop(name).flush()
+            if name != _LOGITS and HALF_RANGE[0] <= peaks[name] <= HALF_RANGE[1]:
+                files[name] = _halve(files[name])
+        write_json(folder / "fields.json", {name: file.name for name, file in files.items()})
+
+    def _recheck(self, view: int, folder: Path) -> bool:
+        # Unseeded on purpose: each run looks at other rows, and nothing that is trained depends on which.
+        positions = np.random.default_rng().permutation(len(self._rows))[:ROWS_RECHECKED]
+        hardware = self._teacher.hardware
+        stored = _fields(StoredOutputs([folder], self._teacher.reads).rows(0, positions, hardware.device))
+        return all(
+            (stored[name] - fresh).norm() <= TOLERANCE[hardware.precision] * fresh.norm()
+            for name, fresh in self._compute(view, positions).items()
+        )
+
+
+def _fields(output: Output) -> dict[str, torch.Tensor]:
+    return output.features | ({} if output.logits is None else {_LOGITS: output.logits})
+
+
+def _halve(file: Path) -> Path:
+    half, full = file.with_suffix(".half.npy"), np.load(file, mmap_mode="r")
+    halved = np.lib.format.open_memmap(half, "w+", np.float16, full.shape)
+    halved[:] = full
+    halved.flush()
+    del full  # Windows cannot delete a mapped file
+    file.unlink()
+    return half

@@ -1,0 +1,87 @@
+"""Trains a model into the store, or finds it there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kdkit.files import read_json, write_json
+from kdkit.interfaces.networks import Network
+from kdkit.pipeline.networks import origin_of
+from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.scoring import score
+from kdkit.progress import say
+from kdkit.recipe.model import Choice
+from kdkit.recipe.slots import Training
+from kdkit.store.fingerprint import by_contents, fingerprint, path_digest
+from kdkit.training.checkpoint import Checkpoint
+from kdkit.training.fit import Record, Trainer
+from kdkit.weights import write_weights
+
+
+@dataclass(frozen=True)
+class Trained:
+    folder: Path
+
+    def weights(self, position: int = 0) -> Path:
+        """The model's or, from 1, each trainable teacher's."""
+        return self.folder / f"{position}.safetensors"
+
+    @property
+    def outcome(self) -> dict[str, Any]:
+        return dict(read_json(self.folder / "outcome.json"))
+
+
+@dataclass(frozen=True)
+class Job:
+    label: str
+    key: str
+    models: Sequence[Choice]
+    """The model, then its trainable teachers."""
+    make_trainer: Callable[[], Trainer]
+    """Called only if the store lacks the result."""
+    teacher_names: Sequence[str] = ()
+
+
+def training_key(plan: Plan, model: Choice, task: Choice, training: Training, seed: int, *others: object) -> str:
+    start = model.slot.checkpoint and path_digest(model.slot.checkpoint)
+    # A model trained on one device serves on any.
+    settings = by_contents(training, exclude={"device", "views"})
+    return fingerprint(plan.data.key, model.identity(), start, task.identity(), settings, seed, *others)
+
+
+def obtain_trained(plan: Plan, job: Job, log: Callable[[Record], None]) -> Trained:
+    trained_now = False
+
+    def train(folder: Path) -> None:
+        nonlocal trained_now
+        trained_now = True
+        trainer = job.make_trainer()
+        task, device = trainer.objective.task, trainer.fabric.device
+
+        def validate(network: Network) -> Record:
+            return score(network.eval(), task, plan.data, "val", device)
+
+        checkpoint = Checkpoint(folder / "checkpoint.pt")
+        outcome = trainer.fit(f"Training {job.label}", validate, checkpoint, log)
+        for position, (choice, weights) in enumerate(zip(job.models, outcome.kept_weights, strict=True)):
+            write_weights(Trained(folder).weights(position), weights, origin_of(choice, plan.data.spec))
+        summary = {"epoch": outcome.kept_epoch, "teachers": list(job.teacher_names), "history": outcome.history}
+        write_json(folder / "outcome.json", summary)
+        checkpoint.path.unlink(missing_ok=True)
+
+    trained = Trained(plan.store.obtain("models", job.key, f"{job.label} ({job.models[0].name})", train))
+    if not trained_now:
+        say(f"Reusing {job.label} from the store.")
+        # Renaming a teacher retrains nothing, so the stored statistics may carry its old name.
+        renamed = dict(zip(trained.outcome["teachers"], job.teacher_names, strict=True))
+        for record in trained.outcome["history"]:
+            log({_rename(name, renamed): value for name, value in record.items()})
+    return trained
+
+
+def _rename(statistic: str, teachers: dict[str, str]) -> str:
+    stem, slash, teacher = statistic.rpartition("/")
+    return stem + slash + teachers.get(teacher, teacher) if slash else statistic

@@ -1,0 +1,1 @@
+"""From YAML text to a checked `Recipe`: `document` reads, `validation` checks, `model` is the result."""

@@ -1,0 +1,160 @@
+"""Reads a recipe, its parents and its overrides into plain data that remembers where each key was written."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+from kdkit.errors import KdkitError, suggest
+
+MOST_BYTES = 256 * 1024
+MOST_VALUES = 20_000  # with aliases expanded
+MOST_LEVELS = 32  # of nesting, and of `extends`
+
+KeyPath = tuple[Any, ...]
+RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
+
+
+@dataclass
+class Document:
+    values: dict[str, Any]
+    origins: dict[KeyPath, str] = field(default_factory=dict)
+
+    def where(self, path: KeyPath) -> str:
+        """The file and line of this key, or of the nearest one above it."""
+        return next(self.origins[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.origins)
+
+
+def shipped_recipes() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    folder = package / "shipped_recipes"  # where a wheel puts the repository's recipes/
+    return {file.stem: file for file in (folder if folder.is_dir() else package.parent / "recipes").glob("*.yaml")}
+
+
+def read_document(source: RecipeSource, overrides: Sequence[str] = ()) -> Document:
+    if isinstance(source, Mapping):
+        document = _with_parent(Document(dict(source), {(): "the recipe"}), Path(), chain=[])
+    else:
+        document = _read_file(_locate(os.fspath(source), Path()), chain=[])
+    for override in overrides:
+        apply_override(document, override)
+    return document
+
+
+def _locate(name: str, beside: Path) -> Path:
+    if (beside / name).is_file():
+        return beside / name
+    shipped = shipped_recipes()
+    if (stem := name.removesuffix(".yaml")) in shipped:
+        return shipped[stem]
+    raise KdkitError(f"{beside / name} is neither a file nor a shipped recipe; {suggest(Path(name).stem, shipped)}")
+
+
+def _read_file(file: Path, chain: list[Path]) -> Document:
+    if file.resolve() in chain or len(chain) >= MOST_LEVELS:
+        raise KdkitError(f"{file}: `extends` goes round in a circle, or deeper than {MOST_LEVELS} recipes")
+    if file.stat().st_size > MOST_BYTES:
+        raise KdkitError(f"{file} is larger than a recipe may be ({MOST_BYTES // 1024} KiB)")
+    values, lines = _parse(file.read_bytes(), str(file))
+    if not isinstance(values, dict):
+        raise KdkitError(f"{file}: a recipe is a mapping, with keys such as `data:` and `student:`")
+    document = Document({"name": file.stem} | values, {path: f"{file}:{line}" for path, line in lines.items()})
+    return _with_parent(document, file.parent, [*chain, file.resolve()])
+
+
+def _with_parent(document: Document, folder: Path, chain: list[Path]) -> Document:
+    values = document.values
+    if isinstance(values.get("plugins"), list):
+        values["plugins"] = [str(folder / name) if isinstance(name, str) else name for name in values["plugins"]]
+    if (name := values.pop("extends", None)) is None:
+        return _overlay(Document({}), document)
+    try:
+        file = _locate(str(name), folder)
+    except KdkitError as error:
+        raise KdkitError(f"{document.where(('extends',))}: extends: {error}") from None
+    if file.resolve() in chain[-1:] and (shipped := shipped_recipes().get(file.stem)):
+        file = shipped  # a user's quickstart.yaml that extends ours
+    parent = _read_file(file, chain)
+    if isinstance(values.get("plugins"), list) and isinstance(parent.values.get("plugins"), list):
+        values["plugins"] = parent.values["plugins"] + values["plugins"]
+    return _overlay(parent, document)
+
+
+def _overlay(parent: Document, child: Document) -> Document:
+    return Document(_merge(parent.values, child.values), parent.origins | child.origins)
+
+
+def _merge(old: Any, new: Any) -> Any:
+    """Mappings merge key by key, unless `use` changes: another component's options would not fit.
+
+    The result shares nothing with `new`, so that overriding a YAML alias leaves its anchor alone.
+    """
+    if isinstance(new, list | tuple):
+        return [_merge(None, item) for item in new]
+    if not isinstance(new, Mapping):
+        return new
+    if not isinstance(old, dict) or new.get("use", old.get("use")) != old.get("use"):
+        old = {}
+    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+
+
+def apply_override(document: Document, override: str) -> None:
+    key, equals, text = override.partition("=")
+    origin = f"the override '{override}'"
+    if not (key and equals):
+        raise KdkitError(f"{origin} must be KEY=VALUE, such as train.epochs=10")
+    if key == "extends":
+        raise KdkitError(f"{origin}: `extends` belongs in a recipe file")
+    path: KeyPath = ()
+    holder: Any = None
+    node: Any = document.values
+    for part in key.split("."):
+        if not isinstance(node, dict | list):
+            node = holder[path[-1]] = {"use": node} if isinstance(node, str) else {}
+        if isinstance(node, list) and not (part.isdecimal() and int(part) < len(node)):
+            raise KdkitError(f"{origin}: '{path[-1]}' is a list of {len(node)}; name an item by its position, from 0")
+        holder, path = node, (*path, int(part) if isinstance(node, list) else part)
+        node = holder[path[-1]] if isinstance(holder, list) else holder.get(part)
+    holder[path[-1]] = _merge(node, _parse(text, origin)[0])
+    document.origins = {at: place for at, place in document.origins.items() if at[: len(path)] != path}
+    document.origins[path] = origin
+    for length in range(1, len(path)):
+        document.origins.setdefault(path[:length], origin)
+
+
+def _parse(text: bytes | str, origin: str) -> tuple[Any, dict[KeyPath, int]]:
+    """The values, and each key's line. The limits are checked before any alias is expanded."""
+    too_much = KdkitError(f"{origin}: a recipe may hold {MOST_VALUES:,} values, nested {MOST_LEVELS} deep, at most")
+    lines: dict[KeyPath, int] = {(): 1}
+    budget = MOST_VALUES
+
+    def visit(node: Node, path: KeyPath) -> None:
+        nonlocal budget
+        budget -= 1
+        if budget < 0 or len(path) > MOST_LEVELS:
+            raise too_much
+        children = []
+        if isinstance(node, MappingNode):
+            children = [(key.value if isinstance(key.value, str) else "?", key, value) for key, value in node.value]
+        elif isinstance(node, SequenceNode):
+            children = [(index, item, item) for index, item in enumerate(node.value)]
+        for name, marker, child in children:
+            lines[(*path, name)] = marker.start_mark.line + 1
+            if marker is not child:
+                visit(marker, (*path, name))
+            visit(child, (*path, name))
+
+    try:
+        visit(YAML(typ="safe", pure=True).compose(text), ())
+        return YAML(typ="safe", pure=True).load(text), lines
+    except RecursionError:
+        raise too_much from None
+    except (YAMLError, ValueError, TypeError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        raise KdkitError(f"{origin}{f':{mark.line + 1}' if mark else ''}: this is not valid YAML: {problem}") from None

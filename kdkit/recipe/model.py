@@ -1,0 +1,108 @@
+"""A checked recipe."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from kdkit.recipe.slots import RunSlot
+from kdkit.registry import Registry
+from kdkit.store.fingerprint import by_contents, source_digest
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One `use:` block."""
+
+    component: Any
+    options: Any
+    slot: Any
+    """The keys that the core reads, from `slots.SLOTS`."""
+    parts: dict[str, Choice] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return str(self.component.name)
+
+    def resolved(self) -> dict[str, Any]:
+        """As YAML would have it, with every default."""
+        parts = {key: part.resolved() for key, part in self.parts.items()}
+        return {"use": self.name, **_plain(self.options), **_plain(self.slot), **parts}
+
+    def identity(self) -> dict[str, Any]:
+        """What decides how the component itself behaves: its code, its options and its head."""
+        identity = {"use": self.name, "source": source_digest(self.component), "options": by_contents(self.options)}
+        return identity | ({"head": self.parts["head"].identity()} if "head" in self.parts else {})
+
+    def full_identity(self) -> dict[str, Any]:
+        parts = {key: part.full_identity() for key, part in self.parts.items()}
+        return self.identity() | {"slot": by_contents(self.slot, exclude={"hint"})} | parts
+
+
+@dataclass(frozen=True)
+class Recipe:
+    run: RunSlot
+    data: Choice
+    task: Choice
+    teachers: dict[str, Choice]
+    student: Choice
+    logits: list[Choice]
+    features: list[Choice]
+    deploy: list[Choice]
+    registry: Registry
+
+    @property
+    def strategies(self) -> dict[str, Choice]:
+        """By the name that each one's loss term has in the log."""
+        return {
+            f"{kind}.{name}": choice
+            for kind, choices in (("logits", self.logits), ("features", self.features))
+            for name, choice in numbered(choices).items()
+        }
+
+    def _described(self, describe: Any) -> dict[str, Any]:
+        return {
+            "data": describe(self.data),
+            "task": describe(self.task),
+            "teachers": {name: describe(teacher) for name, teacher in self.teachers.items()},
+            "student": describe(self.student),
+            **{key: [describe(choice) for choice in getattr(self, key)] for key in ("logits", "features", "deploy")},
+        }
+
+    def identity(self) -> dict[str, Any]:
+        run = by_contents(self.run, exclude={"name", "plugins"})
+        return run | self._described(Choice.full_identity) | {"order": list(self.teachers)}
+
+    def to_yaml(self) -> str:
+        yaml, text = YAML(), io.StringIO()
+        yaml.width = 4096
+        yaml.dump(_plain(self.run) | self._described(Choice.resolved), text)
+        return text.getvalue()
+
+
+def numbered(choices: list[Choice]) -> dict[str, Choice]:
+    """By component name, with -2, -3 on repeats."""
+    named: dict[str, Choice] = {}
+    for position, choice in enumerate(choices):
+        repeats = sum(earlier.name == choice.name for earlier in choices[:position])
+        named[f"{choice.name}-{repeats + 1}" if repeats else choice.name] = choice
+    return named
+
+
+def _plain(options: Any) -> dict[str, Any]:
+    """JSON values, with paths made absolute so that a saved recipe runs from any folder."""
+
+    def anchored(native: Any, plain: Any) -> Any:
+        if isinstance(native, Path):
+            return str(native.resolve())
+        if isinstance(native, dict):
+            return {key: anchored(a, b) for a, (key, b) in zip(native.values(), plain.items(), strict=True)}
+        if isinstance(native, list | tuple):
+            return [anchored(a, b) for a, b in zip(native, plain, strict=True)]
+        return plain
+
+    return dict(anchored(options.model_dump(), options.model_dump(mode="json")))

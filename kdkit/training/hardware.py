@@ -1,0 +1,71 @@
+"""Chooses the device and precision."""
+
+import logging
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from kdkit.errors import KdkitError
+from kdkit.recipe.slots import Training
+
+# On a CPU, models cheaper than this spend more on casting than bfloat16 saves them.
+BFLOAT16_PAYS_FROM_FLOPS = 20e6
+
+_DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
+_FABRIC_PRECISIONS: dict[str, Any] = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, _DTYPES[self.precision], enabled=self.precision != "fp32")
+
+    def fabric(self) -> Any:
+        # Imported here because it is slow, and a mistake in a recipe should not wait for it.
+        from lightning_fabric import Fabric
+        from lightning_fabric.plugins.environments import LightningEnvironment
+
+        logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+        return Fabric(
+            accelerator=self.device.type,
+            devices=1,
+            precision=_FABRIC_PRECISIONS[self.precision],
+            plugins=[LightningEnvironment()],  # one process, even inside a SLURM job
+        )
+
+
+def choose_device(wanted: str = "auto") -> torch.device:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    name = next(name for name, found in present.items() if found) if wanted == "auto" else wanted
+    if not present[name]:
+        raise KdkitError(f"train.device is '{name}', but PyTorch finds no such device here")
+    return torch.device("cpu") if name == "cpu" else torch.device(name, 0)
+
+
+def choose_hardware(training: Training, flops: int) -> Hardware:
+    """`flops` is one sample's forward pass."""
+    device = choose_device(training.device)
+    if training.precision == "fp16" and device.type == "cpu":
+        raise KdkitError("train.precision: fp16 needs a GPU; on a CPU choose bf16 or fp32")
+    if training.precision != "auto":
+        return Hardware(device, training.precision)
+    if device.type == "cuda":
+        return Hardware(device, "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16")
+    worthwhile = device.type == "cpu" and flops >= BFLOAT16_PAYS_FROM_FLOPS and torch.cpu._is_avx512_bf16_supported()
+    return Hardware(device, "bf16" if worthwhile else "fp32")
+
+
+def describe(hardware: Hardware) -> dict[str, Any]:
+    on_gpu = hardware.device.type == "cuda"
+    return {
+        "device": torch.cuda.get_device_name(hardware.device) if on_gpu else hardware.device.type,
+        "precision": hardware.precision,
+        "threads": torch.get_num_threads(),
+        "platform": f"{platform.system()} {platform.machine()}",
+    }

@@ -1,0 +1,88 @@
+"""Reading and writing weights. Reading never runs code, and never leaves a layer at its random values."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from kdkit.errors import KdkitError, first_few
+from kdkit.files import replacing
+
+Weights = dict[str, Tensor]
+
+_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
+_WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
+
+
+def snapshot(module: nn.Module) -> Weights:
+    return {
+        key: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for key, tensor in module.state_dict().items()
+    }
+
+
+def digest_weights(module: nn.Module) -> str:
+    return hashlib.sha256(save(snapshot(module))).hexdigest()
+
+
+def write_weights(path: Path, weights: Weights, origin: dict[str, Any]) -> None:
+    """`origin` says what the weights were trained as, which their shapes alone cannot."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(weights, metadata={"kdkit": json.dumps(origin)}))
+
+
+def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
+    """The tensors, and their `origin` if kdkit wrote the file."""
+    try:
+        if path.suffix.lower() == ".safetensors":
+            with safe_open(path, "pt") as file:
+                origin = json.loads((file.metadata() or {}).get("kdkit", "{}"))
+                # Copied, so that no mapping keeps the file open.
+                return {key: file.get_tensor(key).clone() for key in file.keys()}, origin  # noqa: SIM118
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:
+        raise KdkitError(
+            f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, or holds pickled objects, "
+            "which kdkit never runs: save `model.state_dict()` or a .safetensors file"
+        ) from error
+    for key in _WRAPPER_KEYS:
+        if isinstance(saved, dict) and isinstance(saved.get(key), dict):
+            saved = saved[key]
+    if not (isinstance(saved, dict) and all(isinstance(k, str) and torch.is_tensor(v) for k, v in saved.items())):
+        raise KdkitError(f"{path} holds no state dict, on its own or under {first_few(_WRAPPER_KEYS)}")
+    return dict(saved), {}
+
+
+def strip_wrappers(weights: Weights, module: nn.Module) -> Weights:
+    """Drops the prefixes that DDP, `torch.compile` and Lightning put on every key."""
+    own = module.state_dict().keys()
+    while weights and own.isdisjoint(weights):
+        prefix = next((p for p in _WRAPPER_PREFIXES if all(key.startswith(p) for key in weights)), None)
+        if prefix is None:
+            break
+        weights = {key.removeprefix(prefix): tensor for key, tensor in weights.items()}
+    return weights
+
+
+def load_exactly(module: nn.Module, weights: Weights, mismatch: str) -> None:
+    own = module.state_dict()
+    # Older files have no batch counters, which inference does not use.
+    weights = {key: value for key, value in own.items() if key.endswith("num_batches_tracked")} | weights
+    faults = {
+        "missing": [key for key in own if key not in weights],
+        "unexpected": [key for key in weights if key not in own],
+        "of another shape": [
+            f"{key} is {list(weights[key].shape)}, not {list(own[key].shape)}"
+            for key in own
+            if key in weights and weights[key].shape != own[key].shape
+        ],
+        "not finite": [key for key, tensor in weights.items() if not tensor.isfinite().all()],
+    }
+    if found := [f"{fault}: {first_few(keys, 3)}" for fault, keys in faults.items() if keys]:
+        raise KdkitError("\n  ".join([mismatch, *found]))
+    module.load_state_dict(weights)

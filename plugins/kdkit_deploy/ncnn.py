@@ -1,0 +1,43 @@
+"""The `ncnn` deployer."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import warnings
+from pathlib import Path
+
+import torch
+
+import kdkit
+from kdkit_deploy.edge import ncnn_backend
+from kdkit_deploy.options import CpuOptions, python_package
+
+GRAPH, WEIGHTS = "model.ncnn.param", "model.ncnn.bin"
+
+
+class Ncnn(kdkit.Deployer):
+    """ncnn's own format, for Arm boards such as the Raspberry Pi."""
+
+    name = "ncnn"
+    Options = CpuOptions
+
+    def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
+        converter = kdkit.import_extra("pnnx", "ncnn").EXEC_PATH
+        shapes = ",".join(str(list(array.shape)).replace(" ", "") for array in export.example.values())
+        with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # tracing chatter; the outputs are compared instead
+            traced = torch.jit.trace(export.module, tuple(map(torch.from_numpy, export.example.values())))
+            traced.save(str(Path(scratch, "model.pt")))
+            command = [converter, "model.pt", f"inputshape={shapes}", "fp16=0"]
+            log = subprocess.run(command, cwd=scratch, capture_output=True).stderr.decode(errors="replace")
+            if not Path(scratch, WEIGHTS).is_file():
+                raise kdkit.KdkitError(f"pnnx could not convert the student:\n{log[-1000:]}")
+            # pnnx succeeds even so, and the result then computes nonsense or crashes.
+            left = re.findall(r"^(?:\w+\.|\w+::)\S+", Path(scratch, GRAPH).read_text(encoding="utf-8"), re.MULTILINE)
+            if faults := sorted({*left, *re.findall(r"^.*(?:not supported|unsupported).*$", log, re.MULTILINE)}):
+                raise kdkit.KdkitError(f"ncnn cannot run this student: {kdkit.first_few(faults, 3)}")
+            for name in (GRAPH, WEIGHTS):
+                shutil.copyfile(Path(scratch, name), folder / name)
+        backend = kdkit.Edge(ncnn_backend.__name__, {"graph": GRAPH, "threads": self.options.threads})
+        return kdkit.Conversion(model=WEIGHTS, backend=backend, requires=[python_package("ncnn", "ncnn")])

@@ -1,0 +1,35 @@
+"""Keypoint data, graph-network teachers and small students for skeleton sign recognition."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import kdkit
+
+
+@kdkit.hookimpl
+def kdkit_data_sources() -> list[type[kdkit.DataSource]]:
+    from kdkit_skeleton.keypoints import Keypoints
+    from kdkit_skeleton.synthetic import SyntheticSigns
+
+    return [Keypoints, SyntheticSigns]
+
+
+@kdkit.hookimpl
+def kdkit_teachers() -> list[type[kdkit.Teacher]]:
+    return _architectures()
+
+
+@kdkit.hookimpl
+def kdkit_students() -> list[type[kdkit.Student]]:
+    return _architectures()
+
+
+def _architectures() -> list[Any]:
+    from kdkit_skeleton.models.ctrgcn import CTRGCN, TDGCN
+    from kdkit_skeleton.models.signconv import SignConv
+    from kdkit_skeleton.models.slgcn import SLGCN
+    from kdkit_skeleton.models.stagcn import STAGCN
+    from kdkit_skeleton.models.stgcn import STGCN
+
+    return [STGCN, CTRGCN, SLGCN, TDGCN, STAGCN, SignConv]

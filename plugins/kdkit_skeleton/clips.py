@@ -1,0 +1,143 @@
+"""Keypoint clips in their own units, and the packed file that holds them."""
+
+from __future__ import annotations
+
+import struct
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import kdkit
+
+FORMAT = 1
+MOST_UNPACKED_BYTES = 8 * 2**30  # of compressed arrays, which must be read into memory
+
+_PER_CLIP = {"lengths": "iu", "labels": "iu", "signers": "iu", "splits": "U", "ids": "Uiu"}
+_NAMES = ("joints", "channels", "classes")
+_SPLIT_SPELLINGS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+
+
+@dataclass(frozen=True)
+class Clips:
+    origin: str
+    """What messages call them."""
+    keypoints: np.ndarray
+    """[all frames, joints, channels]; a missing point is NaN."""
+    joints: list[str]
+    channels: list[str]
+    classes: list[str]
+    lengths: np.ndarray
+    labels: np.ndarray
+    signers: np.ndarray
+    splits: np.ndarray
+    ids: np.ndarray
+    aspect: np.ndarray | None = None
+
+    @cached_property
+    def _ends(self) -> np.ndarray:
+        return np.cumsum(self.lengths)
+
+    def raw(self, row: int) -> dict[str, Any]:
+        return {
+            "keypoints": np.asarray(self.keypoints[self._ends[row] - self.lengths[row] : self._ends[row]]),
+            "joints": self.joints,
+            "channels": self.channels,
+            "aspect": 1.0 if self.aspect is None else float(self.aspect[row]),
+        }
+
+
+def read_packed(path: Path) -> Clips:
+    """`path` is the file, or a folder with a clips.npz."""
+    path = path / "clips.npz" if path.is_dir() else path
+    try:
+        arrays = _read_arrays(path)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise kdkit.KdkitError(f"{path} cannot be read as packed clips (an .npz without pickles): {error}") from error
+    if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
+        raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
+    return Clips(
+        origin=str(path),
+        keypoints=arrays["keypoints"],
+        **{key: arrays[key].tolist() for key in _NAMES},
+        **{key: arrays[key].astype(np.int64) for key in ("lengths", "labels", "signers")},
+        splits=np.array([_SPLIT_SPELLINGS[split.strip().lower()] for split in arrays["splits"].tolist()]),
+        ids=arrays["ids"].astype(str),
+        aspect=arrays.get("aspect"),
+    )
+
+
+def _read_arrays(path: Path) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(path) as archive:
+        members = {Path(info.filename).stem: info for info in archive.infolist() if info.filename.endswith(".npy")}
+        packed = sum(info.file_size for info in members.values() if info.compress_type != zipfile.ZIP_STORED)
+        if packed > MOST_UNPACKED_BYTES:
+            raise ValueError(f"it unpacks to more than {MOST_UNPACKED_BYTES >> 30} GiB; save it uncompressed")
+        wanted = {"format", "keypoints", "aspect", *_NAMES, *_PER_CLIP} & set(members)
+        return {key: _read_array(archive, members[key], path) for key in wanted}
+
+
+def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> np.ndarray:
+    with archive.open(info) as member:
+        first = np.lib.format.read_magic(member) == (1, 0)
+        header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, fortran, dtype = header(member)
+        if dtype.hasobject:
+            raise ValueError(f"{info.filename} holds Python objects; save names as an array of strings")
+        if np.prod(shape, dtype=object) * dtype.itemsize > info.file_size - member.tell():
+            raise ValueError(f"{info.filename} is shorter than its shape {shape} says")
+        if info.compress_type != zipfile.ZIP_STORED or len(shape) != 3 or not all(shape):
+            member.seek(0)
+            return np.lib.format.read_array(member, allow_pickle=False)
+        # NumPy cannot map an array inside a zip, but a stored member's bytes lie there unchanged.
+        with path.open("rb") as file:
+            file.seek(info.header_offset)
+            *_, name_bytes, extra_bytes = struct.unpack("<26sHH", file.read(30))
+            start = file.tell() + name_bytes + extra_bytes + member.tell()
+        return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
+
+
+def _structure_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
+    if lacking := [key for key in ("format", "keypoints", *_NAMES, *_PER_CLIP) if key not in arrays]:
+        yield f"it lacks {', '.join(lacking)}"
+        return
+    if arrays["format"].ravel().tolist() != [FORMAT]:
+        yield f"its format is {arrays['format']}, and this kdkit reads {FORMAT}"
+    for key, kinds in (_PER_CLIP | dict.fromkeys(_NAMES, "U") | {"aspect": "fiu"}).items():
+        if key not in arrays:
+            continue
+        if arrays[key].ndim != 1 or arrays[key].dtype.kind not in kinds:
+            what = {"U": "strings", "i": "integers", "f": "numbers"}[kinds[0]]
+            yield f"`{key}` must be a list of {what}, not {arrays[key].dtype} of shape {arrays[key].shape}"
+        elif key not in _NAMES and arrays[key].shape != arrays["lengths"].shape:
+            yield f"`{key}` has {len(arrays[key])} values for {arrays['lengths'].size} clips"
+
+
+def _value_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
+    keypoints, labels, ids = arrays["keypoints"], arrays["labels"], arrays["ids"]
+    shape = (int(arrays["lengths"].sum()), len(arrays["joints"]), len(arrays["channels"]))
+    if keypoints.shape != shape or keypoints.dtype.kind not in "fiu":
+        yield f"`keypoints` is {keypoints.dtype} {keypoints.shape}, but `lengths`, `joints` and `channels` make {shape}"
+    if not len(ids):
+        yield "it has no clips"
+    for key in (*_NAMES, "ids"):
+        if repeated := [name for name, count in Counter(arrays[key].tolist()).items() if count > 1]:
+            yield f"`{key}` repeats {kdkit.first_few(repeated)}"
+    aspect = arrays.get("aspect", np.ones(len(ids)))
+    wrong_clips = {
+        "no frames": arrays["lengths"] < 1,
+        f"a label outside its {len(arrays['classes'])} classes": (labels < 0) | (labels >= len(arrays["classes"])),
+        "a split other than train, val or test": ~np.isin(
+            np.char.lower(np.char.strip(arrays["splits"])), list(_SPLIT_SPELLINGS)
+        ),
+        "an `aspect` that is not a positive number": ~(np.isfinite(aspect) & (aspect > 0)),
+    }
+    for fault, wrong in wrong_clips.items():
+        if wrong.any():
+            yield f"clips with {fault}: {kdkit.first_few(ids[wrong], 20)}"

@@ -1,0 +1,31 @@
+"""What the skeleton models share as components."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+import kdkit
+from kdkit_skeleton.layouts import Layout, resolve_layout
+from kdkit_skeleton.models.streams import Stream, Streams
+
+StreamNames = Annotated[list[Stream], Field(min_length=1)]
+Width = Annotated[float, Field(gt=0, le=16)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+
+
+class SkeletonModel(kdkit.Architecture):
+    bound_to = ("streams",)
+
+    def __init__(self, options: Any, data: kdkit.DataSpec) -> None:
+        if "layout" not in data.details:
+            raise kdkit.KdkitError(f"'{self.name}' reads skeletons, but this data has no joint layout")
+        layout = data.details["layout"]
+        self.layout = resolve_layout(layout if isinstance(layout, str) else Layout.model_validate(layout))
+        super().__init__(options, data)
+
+    def input_streams(self) -> Streams:
+        return Streams(self.options.streams, self.layout, self.data.details.get("dimensions", 2))
+
+
+def scaled(channels: int, width: float, multiple: int = 8) -> int:
+    return max(1, round(channels * width / multiple)) * multiple
