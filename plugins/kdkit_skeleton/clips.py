@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 import zipfile
-import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -58,7 +57,7 @@ def read_packed(path: Path) -> Clips:
     path = path / "clips.npz" if path.is_dir() else path
     try:
         arrays = _read_arrays(path)
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile, zlib and NumPy each fail in several ways
         raise kdkit.KdkitError(f"{path} cannot be read as packed clips (an .npz without pickles): {error}") from error
     if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
         raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
@@ -95,11 +94,14 @@ def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> 
         if info.compress_type != zipfile.ZIP_STORED or len(shape) != 3 or not all(shape):
             member.seek(0)
             return np.lib.format.read_array(member, allow_pickle=False)
+        start = member.tell()
+        while member.read(1 << 24):  # zipfile checks the CRC at the end, and nothing else would
+            pass
         # NumPy cannot map an array inside a zip, but a stored member's bytes lie there unchanged.
         with path.open("rb") as file:
             file.seek(info.header_offset)
             *_, name_bytes, extra_bytes = struct.unpack("<26sHH", file.read(30))
-            start = file.tell() + name_bytes + extra_bytes + member.tell()
+            start += file.tell() + name_bytes + extra_bytes
         return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
 
 

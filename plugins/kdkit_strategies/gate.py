@@ -18,7 +18,7 @@ class GateOptions(kdkit.Options):
     """A wrong teacher is switched off, turned down by its probability for the label, or left alone."""
     gate_width: PositiveInt = 128
     """The gate's hidden units."""
-    gate_regulariser: NonNegativeFloat = 1.0
+    gate_regulariser: NonNegativeFloat = 2.0
     """The pull towards equal shares. At 0, the published gate, it settles on the teacher nearest the student."""
 
 

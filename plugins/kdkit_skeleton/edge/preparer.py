@@ -66,6 +66,8 @@ class Preparer:
         return clip
 
     def _select(self, raw: Dict[str, Any]) -> Tuple[np.ndarray, np.ndarray]:
+        if "keypoints" not in raw:
+            raise ValueError("a clip given as a dict needs `keypoints`")
         keypoints = np.asarray(raw["keypoints"])
         if keypoints.ndim != 3 or not len(keypoints) or keypoints.dtype.kind not in "fiu":
             raise ValueError("a clip is numbers of shape [frames, joints, channels], not {}".format(keypoints.shape))

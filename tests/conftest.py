@@ -1,0 +1,37 @@
+import os
+
+import pytest
+import torch
+from hypothesis import settings
+
+# Two test processes share two cores, and results are compared bit for bit with child processes.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+os.environ.pop("KDKIT_STORE", None)
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test has its own runs/ and store."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs `kdkit ...` in this process, and gives its exit code, output and messages."""
+    from types import SimpleNamespace
+
+    from kdkit.cli import main
+
+    def call(*arguments):
+        capfd.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        captured = capfd.readouterr()
+        return SimpleNamespace(code=stopped.value.code or 0, out=captured.out, err=captured.err)
+
+    return call

@@ -1,0 +1,71 @@
+"""Tiny recipes, and ways to look at what a run left."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import kdkit
+
+ROOT = Path(__file__).parents[2]
+SHARED = Path(os.environ.get("KDKIT_SHARED", ROOT.parent / "shared"))
+TOYS = str(Path(__file__).with_name("toys.py"))
+
+DATA = {"use": "synthetic_signs", "classes": 4, "signers": 10, "frames": 8}
+SMALL = {"use": "signconv", "size": "s", "width": 0.3}
+TRAIN = {"epochs": 3, "batch_size": 12, "warmup": 1, "device": "cpu"}
+
+
+def alone(**changes):
+    return {"data": DATA, "student": SMALL, "train": TRAIN} | changes
+
+
+def teacher(seed, **changes):
+    return SMALL | {"seed": seed, "train": TRAIN} | changes
+
+
+def distilled(**changes):
+    taught = {"teachers": {"a": teacher(1), "b": teacher(2)}, "logits": "mag", "features": "static_average"}
+    return alone(**taught, train=TRAIN | {"views": 2}) | changes
+
+
+def toy(**changes):
+    """On the plugins in toys.py, where a run takes a tenth of a second."""
+    return {"plugins": [TOYS], "data": "blobs", "student": "perceptron", "train": TRAIN | {"lr": 0.05}} | changes
+
+
+def write_recipe(recipe, name="recipe.yaml"):
+    Path(name).write_text(json.dumps(recipe), encoding="utf-8")  # JSON is YAML
+    return name
+
+
+def weights(result, model="student"):
+    return load_file(Path(result["run"], f"{model}.safetensors"))
+
+
+def same_weights(one, other):
+    return one.keys() == other.keys() and all(torch.equal(one[key], other[key]) for key in one)
+
+
+def history(result, model="student"):
+    lines = Path(result["run"], "metrics.jsonl").read_text(encoding="utf-8").splitlines()
+    return [record for record in map(json.loads, lines) if record["model"] == model]
+
+
+def entries(kind):
+    return sorted(path for path in Path(".kdkit", kind).glob("*") if not path.suffix)
+
+
+def refusal(*arguments, **keywords):
+    with pytest.raises(kdkit.KdkitError) as raised:
+        kdkit.run(*arguments, **keywords)
+    return str(raised.value)
+
+
+def shared(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs real data: {name} under $KDKIT_SHARED or ../shared")
+    return SHARED / name

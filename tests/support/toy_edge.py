@@ -1,0 +1,14 @@
+"""The device side of toys.py."""
+
+import numpy as np
+
+
+class Preparer:
+    def __init__(self, settings):
+        pass
+
+    def prepare(self, raw):
+        return raw, None
+
+    def read(self, path):
+        return [(path, np.load(path))]
