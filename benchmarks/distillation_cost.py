@@ -86,7 +86,9 @@ def main() -> None:
         stored = Trainer(plan.distillation(), make_feed(), plan.recipe.run.train, plan.hardware, seed=0)
         alone = jobs.baseline_job(plan).make_trainer()
         # Taken in turns, so that a slow spell on the machine hits both.
-        epochs = [[seconds(partial(t.train_epoch, epoch)) for t in (stored, alone)] for epoch in range(EPOCHS_TIMED + 1)]
+        epochs = [
+            [seconds(partial(t.train_epoch, epoch)) for t in (stored, alone)] for epoch in range(EPOCHS_TIMED + 1)
+        ]
         stored_epoch, alone_epoch = (median(times) for times in zip(*epochs[1:], strict=True))
 
     totals = {

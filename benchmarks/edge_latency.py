@@ -1,6 +1,6 @@
 """The SL-GCN teacher against each student, as bundles, at batch 1 on one thread. Weights are random.
 
-    python benchmarks/edge_latency.py
+python benchmarks/edge_latency.py
 """
 
 from statistics import median

@@ -54,7 +54,7 @@ class Registry:
                 self.broken[entry.value] = f"{type(error).__name__}: {error}"
         for file in dict.fromkeys(files):
             try:
-                self._add(_load_file(file), str(file))
+                self._add(_import_path(file), str(file))
             except Exception as error:
                 raise KdkitError(f"{file}: this plugin failed to load: {type(error).__name__}: {error}") from error
 
@@ -104,17 +104,21 @@ class Registry:
         return offered
 
 
-def _load_file(file: Path) -> ModuleType:
-    """Compiled afresh: cached bytecode can miss an edit that is made within a second of the last."""
-    source = file.read_bytes()
-    module = ModuleType(f"{file.stem}_{hashlib.sha256(bytes(file.resolve()) + source).hexdigest()[:8]}")
-    if module.__name__ in sys.modules:
-        return sys.modules[module.__name__]
-    module.__file__ = str(file.resolve())
-    sys.modules[module.__name__] = module
-    try:
-        exec(compile(source, file, "exec"), module.__dict__)
-    except BaseException:
-        del sys.modules[module.__name__]
-        raise
-    return module
+def _import_path(path: Path) -> ModuleType:
+    """A file, or a package's folder. Named by its contents, so that an edit is seen within one process too."""
+    path = path.resolve()
+    file = path / "__init__.py" if path.is_dir() else path
+    sources = b"".join(source.read_bytes() for source in (sorted(path.rglob("*.py")) if path.is_dir() else [path]))
+    name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(bytes(path) + sources).hexdigest()[:8]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(file)
+        if path.is_dir():
+            module.__path__, module.__package__ = [str(path)], name
+        try:
+            # Compiled afresh: cached bytecode can miss an edit that is made within a second of the last.
+            exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

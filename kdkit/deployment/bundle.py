@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-import kdkit
+import kdkit.edge
 from kdkit.deployment.export import OUTPUT, Export, as_arrays
 from kdkit.edge.manifest import FORMAT, MANIFEST, RUNTIME, file_checksum, own_checksum
 from kdkit.edge.samples import write_samples
@@ -30,7 +30,7 @@ _TEMPLATE = Path(__file__).with_name("template")
 
 def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Export, task: Task, data: Data) -> None:
     parts = {"data": data.source.edge(), "task": task.edge(), "backend": conversion.backend}
-    _copy_code(Edge("kdkit.edge", {}), folder / RUNTIME)
+    _copy_code(Edge(kdkit.edge), folder / RUNTIME)
     for name, edge in parts.items():
         _copy_code(edge, folder / RUNTIME / name)
     shutil.copyfile(_TEMPLATE / "run.py", folder / "run.py")

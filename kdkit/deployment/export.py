@@ -104,7 +104,12 @@ class Export:
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[0]
             raise KdkitError(f"the student cannot be exported to ONNX opset {opset}: {cause}") from error
-        return onnx.load(path)
+        model = onnx.load(path)
+        if lost := set(self.example) - {value.name for value in model.graph.input}:
+            raise KdkitError(
+                f"the exported student ignores its `{min(lost)}`: tracing kept the example's values instead"
+            )
+        return model
 
 
 def as_arrays(inputs: Inputs) -> Arrays:

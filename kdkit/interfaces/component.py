@@ -1,8 +1,8 @@
 """What every component has: a name and checked options."""
 
-import importlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
@@ -29,14 +29,14 @@ class Component:
 class Edge:
     """The part of a component that runs on the device, where it is copied verbatim.
 
-    `module` names a package or module that uses relative imports and runs on Python 3.6 with NumPy 1.13.
-    `settings` go to its class through the manifest, so they must be JSON values.
+    `code` is a module or a package, which uses relative imports only and, to reach a Jetson Nano,
+    runs on Python 3.6 with NumPy 1.13. `settings` reach its class through the manifest, so they are JSON values.
     """
 
-    module: str
-    settings: dict[str, Any]
+    code: ModuleType
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def source(self) -> Path:
-        file = Path(str(importlib.import_module(self.module).__file__))
-        return file.parent if file.name == "__init__.py" else file
+        path = Path(str(self.code.__file__))
+        return path.parent if path.name == "__init__.py" else path

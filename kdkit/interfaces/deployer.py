@@ -51,5 +51,5 @@ class Deployer(Component, ABC):
         """Writes the model's files into `folder`. Raise `KdkitError` for what the target cannot run."""
 
     def stand_in(self, folder: Path, conversion: Conversion) -> Any:
-        """A backend that imitates the target, for checking where the requirements are not met. None if there is none."""
+        """A backend that imitates the target, if there is one, for checking where the requirements are not met."""
         return None

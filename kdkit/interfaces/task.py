@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from importlib import import_module
 from typing import Any, ClassVar
 
 import numpy as np
@@ -56,4 +55,4 @@ class Task(Component, ABC):
     @cached_property
     def _decoder(self) -> Any:
         edge = self.edge()
-        return import_module(edge.module).Decoder(edge.settings)
+        return edge.code.Decoder(edge.settings)

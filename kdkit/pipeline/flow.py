@@ -42,7 +42,7 @@ STAGES = ("data", "teachers", "teacher_outputs", "distill", "baseline", "deploy"
 def run(
     recipe: RecipeSource, overrides: Sequence[str] = (), out: str | os.PathLike[str] | None = None
 ) -> dict[str, Any]:
-    """Runs a recipe (a path, a shipped name or a dict), or resumes it. Gives `result.json`, plus its folder as `run`."""
+    """Runs a recipe (a path, a shipped name or a dict), or resumes it. Gives `result.json`, with `run` added."""
     started = time.perf_counter()
     checked = load_recipe(recipe, overrides)
     key = fingerprint(checked.identity())

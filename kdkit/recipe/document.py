@@ -101,7 +101,7 @@ def _merge(old: Any, new: Any) -> Any:
         return new
     if not isinstance(old, dict) or new.get("use", old.get("use")) != old.get("use"):
         old = {}
-    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+    return old | {str(key): _merge(old.get(str(key)), value) for key, value in new.items()}
 
 
 def apply_override(document: Document, override: str) -> None:

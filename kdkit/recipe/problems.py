@@ -34,7 +34,7 @@ class Problems:
         """The checked options, or None. `siblings` are the block's other valid keys, for suggestions."""
         try:
             # As JSON, strict mode still reads a string as a path, but not `true` as 1 or "3" as 3.
-            return model.model_validate_json(json.dumps(values, default=str, skipkeys=True), strict=True)
+            return model.model_validate_json(json.dumps(values, default=str), strict=True)
         except ValidationError as failure:
             for error in failure.errors():
                 if error["type"] != "default_factory_not_called":  # only follows from another error

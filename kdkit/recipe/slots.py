@@ -104,7 +104,7 @@ class RunSlot(Options):
     seed: Seed = 0
     """The student's initial weights and the order of its samples."""
     plugins: list[Path] = Field(default=[])
-    """Python files with plugins, relative to the recipe."""
+    """Python files, or packages' folders, relative to the recipe."""
     train: Distillation = Distillation()
     baseline: bool = False
     """Also train the student alone, to compare."""

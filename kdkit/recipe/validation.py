@@ -22,7 +22,7 @@ def load_recipe(source: RecipeSource, overrides: Sequence[str] = ()) -> Recipe:
     document = read_document(source, overrides)
     files = document.values.get("plugins")
     files = [Path(file) for file in files if isinstance(file, str)] if isinstance(files, list) else []
-    checker = Checker(document, Registry(file for file in files if file.is_file()))
+    checker = Checker(document, Registry(file for file in files if file.exists()))
     return checker.recipe()
 
 
@@ -90,18 +90,17 @@ class Checker:
             return [self.choice(kind, block, (kind, index)) for index, block in enumerate(blocks)]
         return [] if blocks is None else [self.choice(kind, blocks, (kind,))]
 
-    def _teachers(self) -> dict[str, Choice]:
+    def _teachers(self) -> dict[str, Any]:
         blocks = self.values.get("teachers") or {}
         if not isinstance(blocks, dict) or "use" in blocks:
             self.problems.add(("teachers",), "give each teacher a name, as in `teachers: {big: {use: ...}}`")
-            return {}
-        teachers: dict[str, Choice] = {}
+            return {"": None}
+        teachers: dict[str, Any] = {}
         for name, block in blocks.items():
             if block is None:  # how an override or a child recipe removes one
                 continue
-            if not (isinstance(name, str) and TEACHER_NAME.fullmatch(name)) or name.lower() in map(str.lower, teachers):
+            if not TEACHER_NAME.fullmatch(name) or name.lower() in map(str.lower, teachers):
                 self.problems.add(("teachers", name), "a teacher's name is unique text of letters, digits, _ and -")
-                continue
             teachers[name] = self.choice("teachers", block, ("teachers", name))
         return teachers
 
@@ -119,7 +118,7 @@ class Checker:
                 self.problems.add(("teachers", name, "task"), "has no effect without `train:`")
         for key in ("logits", "features"):
             for strategy in filter(None, getattr(recipe, key)):
-                if not self.values.get("teachers") or not (recipe.teachers or "use" in self.values["teachers"]):
+                if not recipe.teachers:
                     self.problems.add((key,), f"'{strategy.name}' needs teachers; without any, set `{key}: null`")
                 if recipe.task and recipe.task.component.kind not in strategy.component.task_kinds:
                     fitting = [

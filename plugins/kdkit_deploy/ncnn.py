@@ -39,5 +39,5 @@ class Ncnn(kdkit.Deployer):
                 raise kdkit.KdkitError(f"ncnn cannot run this student: {kdkit.first_few(faults, 3)}")
             for name in (GRAPH, WEIGHTS):
                 shutil.copyfile(Path(scratch, name), folder / name)
-        backend = kdkit.Edge(ncnn_backend.__name__, {"graph": GRAPH, "threads": self.options.threads})
+        backend = kdkit.Edge(ncnn_backend, {"graph": GRAPH, "threads": self.options.threads})
         return kdkit.Conversion(model=WEIGHTS, backend=backend, requires=[python_package("ncnn", "ncnn")])

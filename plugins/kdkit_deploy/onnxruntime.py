@@ -30,7 +30,7 @@ class OnnxRuntime(kdkit.Deployer):
             details["int8_layers"] = _quantise(model, export.samples("train", options.calibration_samples), folder)
         return kdkit.Conversion(
             model=MODEL,
-            backend=kdkit.Edge(onnxruntime_backend.__name__, {"threads": options.threads}),
+            backend=kdkit.Edge(onnxruntime_backend, {"threads": options.threads}),
             requires=[python_package("onnxruntime", "ONNX Runtime", "os.environ['ORT_DISABLE_TELEMETRY'] = '1'")],
             precision=options.precision,
             max_batch=options.max_batch,

@@ -37,7 +37,7 @@ class OpenVino(kdkit.Deployer):
         openvino.save_model(model, folder / GRAPH, compress_to_fp16=False)
         return kdkit.Conversion(
             model=WEIGHTS,
-            backend=kdkit.Edge(openvino_backend.__name__, {"graph": GRAPH, "threads": options.threads}),
+            backend=kdkit.Edge(openvino_backend, {"graph": GRAPH, "threads": options.threads}),
             requires=[python_package("openvino", "OpenVINO", "os.environ['OPENVINO_TELEMETRY_OPTOUT'] = '1'")],
             precision=options.precision,
             max_batch=options.max_batch,

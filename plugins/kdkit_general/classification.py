@@ -30,7 +30,7 @@ class Classification(kdkit.Task):
         return (losses * batch.labelled).sum() / batch.labelled.sum().clamp_min(1)
 
     def edge(self) -> kdkit.Edge:
-        return kdkit.Edge(classes.__name__, {"classes": self.data.classes})
+        return kdkit.Edge(classes, {"classes": self.data.classes})
 
     def metrics(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, float]:
         hits = np.array([[entry["index"] for entry in p["top"]] for p in predictions]) == targets[:, None]

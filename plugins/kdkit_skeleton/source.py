@@ -70,7 +70,7 @@ class ClipSource(kdkit.DataSource):
             "mirrored_order": layout.mirrored_order(),
             "source": {"joints": clips.joints, "channels": clips.channels, "has_aspect": clips.aspect is not None},
         }
-        return kdkit.Edge(edge.__name__, settings)
+        return kdkit.Edge(edge, settings)
 
     def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
         times = np.linspace(0, 1, self.options.frames)

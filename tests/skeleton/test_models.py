@@ -57,7 +57,7 @@ def test_people_are_averaged():
     pair.data_bn.reset_parameters()
     single.data_bn.reset_parameters()
     clips = torch.randn(2, 3, 8, 27, 2)
-    torch.testing.assert_close(pair(clips), (single(clips[..., :1]) + single(clips[..., 1:])) / 2, atol=1e-4, rtol=0)
+    torch.testing.assert_close(pair(clips), (single(clips[..., :1]) + single(clips[..., 1:])) / 2)
 
 
 def test_streams_by_hand():

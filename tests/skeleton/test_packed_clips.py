@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.clips import inputs, open_source, pack, random_clip
-from support.runs import alone, refusal, shared
 
 import kdkit
 from kdkit.pipeline.splits import split_rows
+from support.clips import inputs, open_source, pack, random_clip
+from support.runs import alone, refusal, shared
 
 
 def on(path, **data):

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.clips import inputs, open_source, pack, random_clip
-from support.runs import shared
 
 from kdkit_skeleton.edge import Preparer
 from kdkit_skeleton.layouts import SIGN27
+from support.clips import inputs, open_source, pack, random_clip
+from support.runs import shared
 
 LAYOUTS = {
     "sign27": "sign27",

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from support.clips import NO_CHANGE, inputs, open_source, pack, random_clip
 
 import kdkit
 from kdkit_skeleton.edge import Preparer
 from kdkit_skeleton.layouts import SIGN27
+from support.clips import NO_CHANGE, inputs, open_source, pack, random_clip
 
 ROWS = list(range(24))
 

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.steps import step, strategy
 
 import kdkit
+from support.steps import step, strategy
 
 GOLDEN = json.loads((Path(__file__).parents[1] / "golden" / "losses.json").read_bytes())
 ENTRIES = {entry["id"]: entry for entry in GOLDEN["entries"]}

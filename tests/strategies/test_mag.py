@@ -4,10 +4,10 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.steps import step, strategy
 from torch.nn import functional as F
 
 import kdkit
+from support.steps import step, strategy
 
 LABELS = [0, 1, 2]
 # Each teacher's answer for each sample: all are right on the first, two on the second, none on the third.

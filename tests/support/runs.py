@@ -12,7 +12,7 @@ import kdkit
 
 ROOT = Path(__file__).parents[2]
 SHARED = Path(os.environ.get("KDKIT_SHARED", ROOT.parent / "shared"))
-TOYS = str(Path(__file__).with_name("toys.py"))
+TOYS = str(Path(__file__).with_name("toys"))
 
 DATA = {"use": "synthetic_signs", "classes": 4, "signers": 10, "frames": 8}
 SMALL = {"use": "signconv", "size": "s", "width": 0.3}
@@ -33,7 +33,7 @@ def distilled(**changes):
 
 
 def toy(**changes):
-    """On the plugins in toys.py, where a run takes a tenth of a second."""
+    """On the plugins in toys/, where a run takes a tenth of a second."""
     return {"plugins": [TOYS], "data": "blobs", "student": "perceptron", "train": TRAIN | {"lr": 0.05}} | changes
 
 
@@ -52,7 +52,7 @@ def same_weights(one, other):
 
 def history(result, model="student"):
     lines = Path(result["run"], "metrics.jsonl").read_text(encoding="utf-8").splitlines()
-    return [record for record in map(json.loads, lines) if record["model"] == model]
+    return [record for record in map(json.loads, lines) if record.pop("model") == model]
 
 
 def entries(kind):

@@ -63,7 +63,7 @@ class TensorRT(kdkit.Deployer):
         inputs = export.input_specs(options.max_batch, options.frames)
         return kdkit.Conversion(
             model=MODEL,
-            backend=kdkit.Edge(tensorrt_backend.__name__, settings),
+            backend=kdkit.Edge(tensorrt_backend, settings),
             requires=instructions.requirements(options.target),
             precision=options.precision,
             max_batch=options.max_batch,

@@ -93,7 +93,7 @@ def halved(model: onnx.ModelProto, fp32_nodes: Collection[str], simulate: bool =
 
 
 class Simulation:
-    """A backend that stands in for TensorRT. It is an approximation: TensorRT fuses layers, and so rounds less often."""
+    """A backend that stands in for TensorRT. Only roughly: TensorRT fuses layers, and so rounds less often."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._session = _literal_session(model)

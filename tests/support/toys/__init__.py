@@ -1,4 +1,4 @@
-"""A plugin file with the smallest component of each kind, written against the public interfaces alone."""
+"""A plugin with the smallest component of each kind, written against the public interfaces alone."""
 
 import os
 import signal
@@ -12,6 +12,8 @@ from torch import nn
 import kdkit
 from kdkit_general.classification import Classification
 
+from . import edge
+
 CLASSES = ["red", "green", "blü"]
 
 
@@ -21,6 +23,7 @@ class Blobs(kdkit.DataSource):
     class Options(kdkit.Options):
         as_dict: bool = False
         scale: float = 1.0
+        noise: float = 0.1
 
     def __init__(self, options, workspace):
         super().__init__(options, workspace)
@@ -36,13 +39,13 @@ class Blobs(kdkit.DataSource):
 
     def inputs(self, rows, draws, device):
         points = torch.from_numpy(self.points[rows]).to(device)
-        return self._packed(points if draws is None else points + 0.1 * draws.normal("noise", 6))
+        return self._packed(points if draws is None else points + self.options.noise * draws.normal("noise", 6))
 
     def raw(self, row):
         return self._packed(self.points[row])
 
     def edge(self):
-        return kdkit.Edge("support.toy_edge", {})
+        return kdkit.Edge(edge)
 
 
 class Net(nn.Module):
@@ -88,6 +91,8 @@ class Quirk(nn.Module):
             case "triu":
                 return torch.triu(x[:, None]).sum(1)
             case "traced":  # tracing keeps the one example's value
+                return torch.tensor(x.tolist()) + 0 * x
+            case "constant":
                 return torch.tensor(x.tolist())
             case "batch":  # tracing keeps the one example's batch size
                 return x if not torch.jit.is_tracing() else x / x.shape[0]

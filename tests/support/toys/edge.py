@@ -1,4 +1,4 @@
-"""The device side of toys.py."""
+"""The device side of the toy data source."""
 
 import numpy as np
 
