@@ -1,5 +1,6 @@
 # The whole MAG-KD flow in miniature, on SYNTHETIC signs from a built-in procedural signer. Nothing is downloaded.
-# Its scores show that the parts work together, and say nothing about real signing.
+# Its scores show that the parts work together. They say nothing about real signing, nor about what distillation
+# gains: these teachers train for seconds, and the student solves this data alone.
 name: quickstart
 data: {use: synthetic_signs, classes: 16, signers: 20, frames: 12}
 task: {use: classification, label_smoothing: 0.1}

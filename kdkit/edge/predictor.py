@@ -35,7 +35,7 @@ class Predictor:
 
     def predict_many(self, raws: Sequence[Any]) -> List[Any]:
         """In batches, if the bundle was made for them."""
-        predictions = []
+        predictions: List[Any] = []
         for start in range(0, len(raws), self._max_batch):
             inputs, contexts = zip(*map(self.prepare, raws[start : start + self._max_batch]))
             if len({tuple(array.shape for array in one.values()) for one in inputs}) == 1:

@@ -46,7 +46,7 @@ def run(
     started = time.perf_counter()
     checked = load_recipe(recipe, overrides)
     key = fingerprint(checked.identity())
-    name = re.sub(r"[^\w.-]+", "-", checked.run.name)
+    name = re.sub(r"[^\w.-]+", "-", checked.run.name, flags=re.ASCII)
     folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{key[:8]}")
     if folder.record_if_own(key) and (result := folder.finished_result()):
         say(f"{folder.path} is already finished.")

@@ -17,7 +17,7 @@ Forward = Callable[[Batch], Output]
 def score(
     forward: Forward, task: Task, data: Data, split: str, device: torch.device, advance: Advance = lambda _: None
 ) -> Scores:
-    predictions = []
+    predictions: list[object] = []
     for rows in in_batches(data.rows[split]):
         batch = data.plain(rows, device)
         outputs = forward(batch).logits.float().cpu().numpy()

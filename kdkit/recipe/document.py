@@ -139,7 +139,7 @@ def _parse(text: bytes | str, origin: str) -> tuple[Any, dict[KeyPath, int]]:
         budget -= 1
         if budget < 0 or len(path) > MOST_LEVELS:
             raise too_much
-        children = []
+        children: list[tuple[Any, Node, Node]] = []
         if isinstance(node, MappingNode):
             children = [(key.value if isinstance(key.value, str) else "?", key, value) for key, value in node.value]
         elif isinstance(node, SequenceNode):

@@ -11,7 +11,11 @@ from kdkit.registry import KINDS, Registry
 def recipe_schema(registry: Registry) -> dict[str, Any]:
     """No key is required, since a recipe may leave any of them to its parent."""
     components = {kind: registry.components(kind) for kind in KINDS}
-    models = [RunSlot, *SLOTS.values(), *(c.Options for found in components.values() for c in found.values())]
+    models: list[Any] = [
+        RunSlot,
+        *SLOTS.values(),
+        *(c.Options for found in components.values() for c in found.values()),
+    ]
     references, schema = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
     definitions = schema["$defs"]
 

@@ -39,13 +39,10 @@ class Checker:
         if run := self.problems.parse(RunSlot, own, (), [*BLOCKS, "extends"]):
             self.problems.require_files(run, ())
         data, student = self.required("data"), self.required("student")
-        task = values.get("task") or {}
-        if data and isinstance(task, dict):
-            task = {"use": data.component.default_task} | task
         recipe = Recipe(
             run=run,
             data=data,
-            task=self.choice("task", task, ("task",)) if data or "use" in task else None,
+            task=self._task(data),
             teachers=self._teachers(),
             student=student,
             logits=self._several("logits"),
@@ -83,6 +80,13 @@ class Checker:
         for checked in filter(None, (options, slot) if self.files_needed else ()):
             self.problems.require_files(checked, path, getattr(slot, "hint", None))
         return Choice(component, options, slot, parts) if options and slot and all(parts.values()) else None
+
+    def _task(self, data: Choice | None) -> Any:
+        """Without `use`, it is the data's own; and unknown, if the data block is wrong."""
+        block = {} if self.values.get("task") is None else self.values["task"]
+        if isinstance(block, dict) and "use" not in block:
+            return data and self.choice("task", block | {"use": data.component.default_task}, ("task",))
+        return self.choice("task", block, ("task",))
 
     def _several(self, kind: str) -> list[Choice]:
         blocks = self.values.get(kind)

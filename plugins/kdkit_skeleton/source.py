@@ -77,8 +77,8 @@ class ClipSource(kdkit.DataSource):
         if draws is not None:  # on the host, where the frames are
             times = view_times(self.options.augment, draws.on("cpu"), torch.from_numpy(times)).numpy()
         before, after, fraction = neighbours(times, self._lengths[rows, None] - 1)
-        pair = self._frames.take(np.stack([before, after]) + self._starts[rows, None], axis=0)
-        clips = blend(*torch.from_numpy(pair).to(device), torch.from_numpy(fraction).to(device))
+        pair = [self._frames.take(frames + self._starts[rows, None], axis=0) for frames in (before, after)]
+        clips = blend(*(torch.from_numpy(array).to(device) for array in (*pair, fraction)))
         if draws is not None:
             clips = view_joints(self.options.augment, draws, clips, self.layout)
         return clips.permute(0, 3, 1, 2).contiguous().unsqueeze(4)
