@@ -78,18 +78,18 @@ def print_bundles(bundles: list[dict[str, Any]], run: Path) -> None:
         return [
             bundle["path"],
             bundle["precision"],
-            bundle["board"]["host"] if "board" in bundle else "here" if bundle["ran"] else "not run",
+            bundle.get("ran_on", "here" if bundle["ran"] else "not run"),
             f"{bundle['agreement']:.2%}" + (" simulated" if bundle.get("simulated") else "") if measured else "-",
             f"{bundle['change']:+.4f}" if measured else "-",
             f"{bundle['latency_ms']:.3f} ms" if bundle["ran"] else "-",
         ]
 
     print_table(["bundle", "precision", "ran", "agreement", "score change", "latency"], map(row, bundles), words=3)
+    for note in dict.fromkeys(note for bundle in bundles for note in bundle["notes"]):
+        print(note)
     for bundle in bundles:
-        for note in bundle["notes"]:
-            print(note)
         if not bundle["ran"]:
-            print(f"{bundle['path']} was not run: this machine lacks {' and '.join(bundle['lacking'])}. Next:")
+            print(f"{bundle['path']} was not run: this machine lacks {', '.join(bundle['lacking'])}. Next:")
             print(f"  {shlex.join(['kdkit', 'deploy', run.as_posix(), '--to', bundle['path']])} --host USER@BOARD")
             print(f"or copy {run / bundle['path']} to the device and, inside it, run: python3 run.py check\n")
 

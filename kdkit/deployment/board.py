@@ -60,7 +60,7 @@ class Board:
                 f"{check['tolerance']:.2g} is allowed"
                 + ("" if check["precision"] == "fp32" else "; try precision=fp32")
             )
-        return {"host": self.host, "folder": folder, "check": check, "bench": self._run(folder, "bench")}
+        return {"folder": folder, "check": check, "bench": self._run(folder, "bench")}
 
     def _run(self, folder: str, command: str) -> dict[str, Any]:
         answer = self._ssh(shlex.join([self.python, f"{folder}/run.py", command, "--json"])).stdout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import shutil
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,7 @@ import kdkit.edge
 from kdkit.deployment.export import OUTPUT, Export, as_arrays
 from kdkit.edge.manifest import FORMAT, MANIFEST, RUNTIME, file_checksum, own_checksum
 from kdkit.edge.samples import write_samples
+from kdkit.errors import KdkitError
 from kdkit.files import write_json, write_text
 from kdkit.interfaces.component import Edge
 from kdkit.interfaces.deployer import Conversion
@@ -70,8 +72,29 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
 
 
 def _copy_code(edge: Edge, destination: Path) -> None:
+    _check_self_contained(edge)
     if edge.source.is_dir():
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(edge.source, destination, ignore=ignore, copy_function=shutil.copyfile)
     else:
         shutil.copyfile(edge.source, destination.with_suffix(".py"))
+
+
+def _check_self_contained(edge: Edge) -> None:
+    """Such imports would work on this machine, and so pass every check, and then fail on the device."""
+    left_behind = {"kdkit", edge.code.__name__.partition(".")[0]}
+    for file in edge.source.rglob("*.py") if edge.source.is_dir() else [edge.source]:
+        depth = len(file.relative_to(edge.source).parts)
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                escapes = node.level > depth
+            elif isinstance(node, ast.Import | ast.ImportFrom):
+                modules = [str(node.module)] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
+                escapes = any(module.partition(".")[0] in left_behind for module in modules)
+            else:
+                continue
+            if escapes:
+                raise KdkitError(
+                    f"{file}:{node.lineno} imports code that is not copied to the device. "
+                    "Edge code of several files is a package, with relative imports inside it"
+                )

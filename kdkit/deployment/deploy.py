@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from kdkit.deployment.export import Export
 from kdkit.deployment.verify import verify
 from kdkit.edge.bench import bench
 from kdkit.edge.doctor import probe
-from kdkit.edge.manifest import BundleError
+from kdkit.edge.manifest import BundleError, read_manifest
 from kdkit.edge.predictor import Predictor
 from kdkit.errors import KdkitError
 from kdkit.interfaces.deployer import Deployer
@@ -26,13 +26,19 @@ from kdkit.recipe.model import Choice
 
 SECONDS_TIMED = 0.5
 TRIAL_SAMPLES = 4
+OTHER_LENGTHS = (
+    "The student learned on one length, which stays the default. At others the bundle follows PyTorch, but both may "
+    "score lower: `kdkit eval RUN data.frames=N` measures it."
+)
 
 
-def try_deployers(choices: list[Choice], student: Student, data: Data) -> None:
+def try_deployers(choices: list[Choice], student: Student, task: Task, data: Data) -> None:
     """Converts the untrained student, so that what a target cannot run is refused before training."""
     for choice in choices:
         with tempfile.TemporaryDirectory() as folder, _blaming(choice):
-            choice.component(choice.options).convert(Export(student.bare(), data, TRIAL_SAMPLES), Path(folder))
+            export = Export(student.bare(), data, TRIAL_SAMPLES)
+            conversion = choice.component(choice.options).convert(export, Path(folder))
+            complete_bundle(Path(folder), choice.name, conversion, export, task, data)
 
 
 def deploy(choice: Choice, student: Student, task: Task, data: Data, run: Path, path: str) -> dict[str, Any]:
@@ -44,9 +50,10 @@ def deploy(choice: Choice, student: Student, task: Task, data: Data, run: Path, 
     try:
         with _blaming(choice):
             figures = _make(choice, Export(student.bare(), data), task, data, work)
-        if folder.exists():
-            shutil.rmtree(folder)
-        work.rename(folder)
+        if folder.exists():  # its engines, and whatever the user has put there, stay
+            shutil.copytree(work, folder, dirs_exist_ok=True)
+        else:
+            work.rename(folder)
     finally:
         shutil.rmtree(work, ignore_errors=True)
     return {"use": choice.name, "path": path, **figures, "options": choice.resolved()}
@@ -55,6 +62,8 @@ def deploy(choice: Choice, student: Student, task: Task, data: Data, run: Path, 
 def _make(choice: Choice, export: Export, task: Task, data: Data, folder: Path) -> dict[str, Any]:
     deployer: Deployer = choice.component(choice.options)
     conversion = deployer.convert(export, folder)
+    if conversion.frames:
+        conversion = replace(conversion, notes=[*conversion.notes, OTHER_LENGTHS])
     complete_bundle(folder, choice.name, conversion, export, task, data)
     lacking = [requirement.what for requirement in conversion.requires if not probe(asdict(requirement))["ok"]]
     stand_in = deployer.stand_in(folder, conversion) if lacking else None
@@ -62,6 +71,7 @@ def _make(choice: Choice, export: Export, task: Task, data: Data, folder: Path) 
         "ran": not lacking,
         "agreement": None,
         "latency_ms": None,
+        "checksum": read_manifest(str(folder))["checksum"],
         "precision": conversion.precision,
         "bytes": (folder / conversion.model).stat().st_size,
         "details": conversion.details,
@@ -73,12 +83,16 @@ def _make(choice: Choice, export: Export, task: Task, data: Data, folder: Path) 
         predictor = Predictor(folder, stand_in)
         figures |= verify(predictor, export, task, data, choice.slot)
     if not lacking:
-        timing = bench(predictor, SECONDS_TIMED)
-        figures |= {"latency_ms": timing["inference"]["median_ms"], "end_to_end_ms": timing["total"]["median_ms"]}
-        figures["backend"] = timing["backend"]
+        figures |= latencies(bench(predictor, SECONDS_TIMED))
     for cache in folder.rglob("__pycache__"):
         shutil.rmtree(cache)
     return figures
+
+
+def latencies(timing: dict[str, Any]) -> dict[str, Any]:
+    """What a bundle's entry keeps of a `bench` report."""
+    medians = {"latency_ms": timing["inference"]["median_ms"], "end_to_end_ms": timing["total"]["median_ms"]}
+    return medians | {"backend": timing["backend"]}
 
 
 @contextmanager

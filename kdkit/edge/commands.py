@@ -6,7 +6,7 @@ import sys
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
 
 from .doctor import doctor
-from .manifest import BundleError
+from .manifest import BundleError, read_manifest
 
 # The other modules need NumPy, and are imported late so that `doctor` works where it does not.
 
@@ -114,6 +114,7 @@ def main(folder: str, arguments: List[str]) -> int:
     timing.add_argument("--minutes", type=float, help="a soak test of this length, which shows throttling")
     options = vars(parser.parse_args(arguments or ["check"]))
     try:
+        read_manifest(folder)  # before any more of the bundle's code is imported
         return int(options.pop("function")(folder, **options))
     except (BundleError, ImportError) as error:
         advice = "; try `python3 run.py doctor`" if isinstance(error, ImportError) else ""

@@ -1,9 +1,12 @@
 """What this machine lacks to run a bundle. It imports neither NumPy nor the backend's libraries: either may crash."""
 
+import os
 import platform
+import shlex
 import signal
 import subprocess
 import sys
+import sysconfig
 from typing import Any, Dict, List
 
 from .manifest import read_manifest
@@ -13,7 +16,8 @@ _NUMPY = {
     "probe": "import numpy; print(numpy.__version__)",
     "fix": "sudo apt-get install python3-numpy  # or: python3 -m pip install numpy",
 }
-_ILLEGAL_INSTRUCTION = "python3 -m pip install numpy==1.19.4  # the 1.19.5 wheel cannot run on a Jetson with JetPack 4"
+_PIP = "python3 -m pip"
+_OLD_NUMPY = "python3 -m pip install numpy==1.19.4  # the 1.19.5 wheel cannot run on a Jetson with JetPack 4"
 
 
 def doctor(folder: str) -> Dict[str, Any]:
@@ -36,5 +40,13 @@ def probe(requirement: Dict[str, str]) -> Dict[str, Any]:
     lines = (child.stderr if child.returncode else child.stdout).decode(errors="replace").strip().splitlines()
     finding = {"what": requirement["what"], "ok": child.returncode == 0, "found": lines[-1] if lines else ""}
     if child.returncode == -signal.SIGILL:
-        return dict(finding, found="importing it kills Python with an illegal instruction", fix=_ILLEGAL_INSTRUCTION)
-    return finding if finding["ok"] else dict(finding, fix=requirement["fix"])
+        return dict(finding, found="importing it kills Python with an illegal instruction", fix=_here(_OLD_NUMPY))
+    return finding if finding["ok"] else dict(finding, fix=_here(requirement["fix"]))
+
+
+def _here(fix: str) -> str:
+    """The commands as they must be typed for this Python."""
+    managed = os.path.exists(os.path.join(sysconfig.get_path("stdlib"), "EXTERNALLY-MANAGED"))
+    if _PIP in fix and managed and sys.prefix == sys.base_prefix:  # pip refuses to touch such a system
+        return "python3 -m venv --system-site-packages ~/edge && . ~/edge/bin/activate\n" + fix
+    return fix.replace(_PIP, shlex.quote(sys.executable) + " -m pip")

@@ -10,13 +10,14 @@ from typing import Dict, List, Optional
 Reading = Dict[str, Optional[float]]
 
 _TOTAL_RAILS = ("POM_5V_IN", "VDD_IN", "VIN")
+_NOT_SUMMED = ("NC", "VDDQ_VDD2_1V8AO")  # not connected; and, on an AGX Orin, part of VIN_SYS_5V0
 _RAIL = re.compile(r"\b([A-Z][A-Z0-9_]*) (\d+)(?:mW)?/\d+(?:mW)?(?:/\d+(?:mW)?)?(?= |$)")
 _SENSOR = re.compile(r"\b(\w+)@(-?[\d.]+)C")
 
 
 def parse_tegrastats(line: str) -> Reading:
     """What a line does not say is None, never zero."""
-    rails = {name: int(milliwatts) for name, milliwatts in _RAIL.findall(line.strip()) if name != "NC"}
+    rails = {name: int(milliwatts) for name, milliwatts in _RAIL.findall(line.strip()) if name not in _NOT_SUMMED}
     totals = [rails[name] for name in _TOTAL_RAILS if name in rails]
     milliwatts = totals[0] if totals else sum(rails.values())  # the AGX boards have no total
     # An idle sensor reads -256, and the Nano's PMIC a constant 100.

@@ -7,15 +7,17 @@ import numpy as np
 
 from .manifest import BundleError, import_part, read_manifest
 
+__all__ = ["BundleError", "Predictor"]
+
 Arrays = Dict[str, np.ndarray]
 
 
 class Predictor:
     """Raw samples in, predictions out. One instance may be called from several threads."""
 
-    def __init__(self, folder: Any = None, backend: Any = None) -> None:
-        """`folder` is the bundle; by default the one that this file is in. `backend` stands in for the bundle's own."""
-        self.folder = os.path.abspath(os.path.dirname(os.path.dirname(__file__)) if folder is None else folder)
+    def __init__(self, folder: Any, backend: Any = None) -> None:
+        """`folder` is the bundle: this one, or any other. `backend` stands in for the bundle's own."""
+        self.folder = os.path.abspath(folder)
         self.manifest = manifest = read_manifest(self.folder)
         self.classes = manifest["classes"]
         self.preparer = import_part(self.folder, manifest, "data").Preparer(manifest["data"]["settings"])
@@ -26,7 +28,7 @@ class Predictor:
             self.backend = backend or import_part(self.folder, manifest, "backend").Backend(self.folder, manifest)
         except (ImportError, RuntimeError) as error:
             raise BundleError(
-                "{}\n`python3 run.py doctor`, in {}, says what this machine lacks".format(error, self.folder)
+                "{}\nIn the bundle, `python3 run.py doctor` says what this machine lacks".format(error)
             ) from error
 
     def predict(self, raw: Any) -> Any:
@@ -69,7 +71,10 @@ class Predictor:
             if array.ndim != len(least) or not all(a <= n <= b for a, n, b in zip(least, array.shape, most)):
                 shapes = least if least == most else "{} to {}".format(least, most)
                 raise BundleError("{} has shape {}; this bundle takes {}".format(spec["name"], array.shape, shapes))
-        outputs = self.backend.infer(arrays)
+        try:
+            outputs = self.backend.infer(arrays)
+        except RuntimeError as error:
+            raise BundleError(str(error)) from error
         if not np.isfinite(outputs).all():
             advice = (
                 "" if self.manifest["precision"] == "fp32" else "; if the input is sound, deploy with precision=fp32"

@@ -31,7 +31,7 @@ def check(recipe: RecipeSource, overrides: Sequence[str] = ()) -> dict[str, Any]
         plan = Plan(load_recipe(recipe, overrides), Store())
         views = plan.choose_views()
         plan.try_one_step()
-        try_deployers(plan.recipe.deploy, plan.student(), plan.data)
+        try_deployers(plan.recipe.deploy, plan.student(), plan.task, plan.data)
         seconds = _estimate_seconds(plan, views)
     teachers = plan.recipe.teachers
     return {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -79,21 +80,35 @@ def deploy(
         board.reach()
     with folder.locked():
         result = read_json(folder.result)
-        # The same options replace their bundle; other options never do.
-        taken = {entry["path"] for entry in result["deploy"] if entry["options"] != choice.resolved()}
-        own = [entry["path"] for entry in result["deploy"] if entry["path"] not in taken]
-        names = (f"deploy/{choice.name}" + (f"-{number}" if number > 1 else "") for number in range(1, 10**6))
-        path = own[0] if own else next(n for n in names if n not in taken and not (folder.path / n).exists())
+        entries = {entry["path"]: entry for entry in result["deploy"]}
+        path = _bundle_path(choice, entries, folder.path)
         entry = deployment.deploy(choice, saved.network("student"), saved.task(), saved.data(), folder.path, path)
-        result["deploy"] = list(({old["path"]: old for old in result["deploy"]} | {path: entry}).values())
-        write_json(folder.result, result)
-        if board:
-            entry["board"] = board.prove(folder.path / path)
-            timing = entry["board"]["bench"]
-            entry |= {"ran": True, "backend": timing["backend"], "latency_ms": timing["inference"]["median_ms"]}
-            entry["end_to_end_ms"] = timing["total"]["median_ms"]
-            write_json(folder.result, result)
+        # What boards measured still holds, if the bundle is the same.
+        boards = entries[path].get("boards", {}) if entries.get(path, {}).get("checksum") == entry["checksum"] else {}
+        try:
+            if board:
+                boards[board.host] = board.prove(folder.path / path)
+        finally:
+            entries[path] = entry = _with_boards(entry, boards, host)
+            write_json(folder.result, result | {"deploy": list(entries.values())})
     return entry
+
+
+def _bundle_path(choice: Choice, entries: dict[str, Any], run: Path) -> str:
+    """The same options renew their bundle; other options never touch it."""
+    same = [path for path, entry in entries.items() if entry["options"] == choice.resolved()]
+    names = (f"deploy/{choice.name}" + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
+    return same[0] if same else next(name for name in names if name not in entries and not (run / name).exists())
+
+
+def _with_boards(entry: dict[str, Any], boards: dict[str, Any], latest: str | None) -> dict[str, Any]:
+    """A board's timings take the place of this machine's."""
+    if not boards:
+        return entry
+    host = latest if latest in boards else list(boards)[-1]
+    timing = boards[host]["bench"]
+    kept = {key: value for key, value in entry.items() if key != "lacking"}
+    return kept | {"ran": True, "ran_on": host, **deployment.latencies(timing), "boards": boards}
 
 
 class _SavedRun:
@@ -124,9 +139,9 @@ class _SavedRun:
         return choice.component(choice.options, self.spec)
 
     def deployer(self, name: str, overrides: Sequence[str]) -> Choice:
-        """The options of the bundle at this path or of this deployer's first, if the run has one, overridden."""
+        """The options of the bundle of this name or path, if the run has one, overridden."""
         entries = read_json(self.folder.result)["deploy"]
-        known = (entry["options"] for entry in entries if name in (entry["use"], entry["path"]))
+        known = (entry["options"] for entry in entries if Path(name).name == Path(entry["path"]).name)
         self._document.values["deploy"] = next(known, {"use": name})
         self._document.origins = {(): f"--to {name}"}
         for override in overrides:

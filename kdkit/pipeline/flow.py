@@ -70,7 +70,7 @@ class _Run:
         earlier = folder.record_if_own(self.key)
         views = earlier["views"] if earlier else plan.choose_views()
         plan.try_one_step()
-        try_deployers(self.recipe.deploy, plan.student(), plan.data)
+        try_deployers(self.recipe.deploy, plan.student(), plan.task, plan.data)
         with folder.locked():
             folder.record_if_own(self.key)
             record = {"format": FORMAT, "key": self.key, "views": views, "data": asdict(plan.data.spec)}

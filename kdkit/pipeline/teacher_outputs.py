@@ -95,7 +95,7 @@ class OutputFiller:
         if self._recheck(view, folder):
             return folder
         say(f"Stored outputs of {self._teacher.name} differ from what it gives now, so view {view} is stored afresh.")
-        if self._recheck(view, folder := self._publish(view)):
+        if self._recheck(view, folder := self._publish(view, rejected=folder)):
             return folder
         raise KdkitError(
             f"teacher '{self._teacher.name}' does not repeat its outputs for the same view, so they cannot be stored. "
@@ -112,9 +112,9 @@ class OutputFiller:
                 return folder
         return None
 
-    def _publish(self, view: int) -> Path:
+    def _publish(self, view: int, rejected: Path | None = None) -> Path:
         """A new generation, since another run may be reading an older one."""
-        if (folder := self._newest_with_all_fields(view)) and self._recheck(view, folder):
+        if (folder := self._newest_with_all_fields(view)) and folder != rejected:
             return folder  # another run has just made it
         generation = max((int(key.split("-")[2]) + 1 for key in self._generations(view)), default=0)
         # The fields are in the name, so that runs which read different features never claim the same entry.

@@ -20,6 +20,8 @@ from kdkit.training.checkpoint import Checkpoint
 from kdkit.training.fit import Record, Trainer
 from kdkit.weights import write_weights
 
+_OUTCOME = "outcome.json"
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -31,7 +33,7 @@ class Trained:
 
     @property
     def outcome(self) -> dict[str, Any]:
-        return dict(read_json(self.folder / "outcome.json"))
+        return dict(read_json(self.folder / _OUTCOME))
 
 
 @dataclass(frozen=True)
@@ -57,19 +59,10 @@ def obtain_trained(plan: Plan, job: Job, log: Callable[[Record], None]) -> Train
 
     def train(folder: Path) -> None:
         nonlocal trained_now
-        trained_now = True
-        trainer = job.make_trainer()
-        task, device = trainer.objective.task, trainer.fabric.device
-
-        def validate(network: Network) -> Record:
-            return score(network.eval(), task, plan.data, "val", device)
-
         checkpoint = Checkpoint(folder / "checkpoint.pt")
-        outcome = trainer.fit(f"Training {job.label}", validate, checkpoint, log)
-        for position, (choice, weights) in enumerate(zip(job.models, outcome.kept_weights, strict=True)):
-            write_weights(Trained(folder).weights(position), weights, origin_of(choice, plan.data.spec))
-        summary = {"epoch": outcome.kept_epoch, "teachers": list(job.teacher_names), "history": outcome.history}
-        write_json(folder / "outcome.json", summary)
+        # It is there if the last attempt was stopped just short of publishing the entry.
+        if trained_now := not (folder / _OUTCOME).exists():
+            _train_into(Trained(folder), plan, job, checkpoint, log)
         checkpoint.path.unlink(missing_ok=True)
 
     trained = Trained(plan.store.obtain("models", job.key, f"{job.label} ({job.models[0].name})", train))
@@ -80,6 +73,19 @@ def obtain_trained(plan: Plan, job: Job, log: Callable[[Record], None]) -> Train
         for record in trained.outcome["history"]:
             log({_rename(name, renamed): value for name, value in record.items()})
     return trained
+
+
+def _train_into(entry: Trained, plan: Plan, job: Job, checkpoint: Checkpoint, log: Callable[[Record], None]) -> None:
+    trainer = job.make_trainer()
+
+    def validate(network: Network) -> Record:
+        return score(network.eval(), trainer.objective.task, plan.data, "val", trainer.fabric.device)
+
+    outcome = trainer.fit(f"Training {job.label}", validate, checkpoint, log)
+    for position, (choice, weights) in enumerate(zip(job.models, outcome.kept_weights, strict=True)):
+        write_weights(entry.weights(position), weights, origin_of(choice, plan.data.spec))
+    summary = {"epoch": outcome.kept_epoch, "teachers": list(job.teacher_names), "history": outcome.history}
+    write_json(entry.folder / _OUTCOME, summary)
 
 
 def _rename(statistic: str, teachers: dict[str, str]) -> str:

@@ -19,7 +19,9 @@ class Ramp(Options):
     """A loss weight that changes during training."""
 
     start: NonNegativeFloat
+    """The weight at the first step."""
     end: NonNegativeFloat
+    """The weight that it reaches."""
     shape: Literal["linear", "cosine"] = "linear"
     until: Annotated[float, Field(gt=0, le=1)] = 1.0
     """The share of training after which the weight stays at `end`."""
@@ -48,6 +50,7 @@ class Training(Options):
     """A teacher's `train` block. It inherits nothing from the student's, so tuning the student reuses the teacher."""
 
     epochs: PositiveInt = 100
+    """Passes over the training split."""
     batch_size: PositiveInt = 64
     """At most this many samples a step. An epoch's batches are evened out, so none is left tiny."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
@@ -65,6 +68,7 @@ class Training(Options):
     milestones: list[PositiveInt] = Field(default=[])
     """For `step`: the epochs from which the rate is multiplied by `gamma`."""
     gamma: PositiveFloat = 0.1
+    """See `milestones`."""
     restart_every: PositiveInt | None = None
     """For `restarts`: the epochs in each cosine cycle, after the warm-up."""
     clip: PositiveFloat | None = 5.0
@@ -95,7 +99,7 @@ class Distillation(Training):
         Annotated[PositiveInt, Tag("count")] | Annotated[Literal["auto", "live"], Tag("mode")],
         Discriminator(lambda value: "mode" if isinstance(value, str) else "count"),
     ] = "auto"
-    """How many views of each sample the teachers' outputs are stored for; `live` runs them at every step."""
+    """`auto`, `live`, or how many views of each sample to store the teachers' outputs for. Not for a teacher."""
 
 
 class RunSlot(Options):
@@ -106,6 +110,7 @@ class RunSlot(Options):
     plugins: list[Path] = Field(default=[])
     """Python files, or packages' folders, relative to the recipe."""
     train: Distillation = Distillation()
+    """How the student and the baseline are trained."""
     baseline: bool = False
     """Also train the student alone, to compare."""
 

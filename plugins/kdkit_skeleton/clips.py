@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import kdkit
+from kdkit_skeleton.edge.selector import LARGEST_FRACTION
 
 FORMAT = 1
 MOST_UNPACKED_BYTES = 8 * 2**30  # of compressed arrays, which must be read into memory
@@ -44,12 +45,19 @@ class Clips:
         return np.cumsum(self.lengths)
 
     def raw(self, row: int) -> dict[str, Any]:
+        aspect = {} if self.aspect is None else {"aspect": float(self.aspect[row])}
         return {
             "keypoints": np.asarray(self.keypoints[self._ends[row] - self.lengths[row] : self._ends[row]]),
             "joints": self.joints,
             "channels": self.channels,
-            "aspect": 1.0 if self.aspect is None else float(self.aspect[row]),
+            **aspect,
         }
+
+    @property
+    def has_square_units(self) -> bool:
+        """Whether x and y are known to share a unit, being pixels or having an aspect. Judged on the first frames."""
+        first = self.keypoints[:10_000, :, [name.lower() in ("x", "y") for name in self.channels]]
+        return self.aspect is not None or bool((np.abs(first) >= LARGEST_FRACTION).mean() > 0.05)
 
 
 def read_packed(path: Path) -> Clips:

@@ -14,6 +14,7 @@ from pydantic import Field
 import kdkit
 from kdkit_skeleton import edge
 from kdkit_skeleton.clips import Clips
+from kdkit_skeleton.edge.preparer import MOST_FRAMES
 from kdkit_skeleton.edge.resample import blend, neighbours
 from kdkit_skeleton.layouts import LayoutOption, resolve_layout
 from kdkit_skeleton.views import Augment, view_joints, view_times
@@ -25,7 +26,7 @@ class ClipSource(kdkit.DataSource):
     class Options(kdkit.Options):
         layout: LayoutOption = "sign27"
         """`sign27`, `hands20`, or your own joints and edges."""
-        frames: Annotated[int, Field(ge=2, le=4096)] = 32
+        frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 32
         """Every clip is resampled to this length."""
         dimensions: Literal[2, 3] = 2
         """3 also reads the `z` channel."""
@@ -68,7 +69,7 @@ class ClipSource(kdkit.DataSource):
             "hand_joints": [joint for hand in hands for joint in hand],
             "loose_hands": anchors if loose else None,
             "mirrored_order": layout.mirrored_order(),
-            "source": {"joints": clips.joints, "channels": clips.channels, "has_aspect": clips.aspect is not None},
+            "source": {"joints": clips.joints, "channels": clips.channels, "square": clips.has_square_units},
         }
         return kdkit.Edge(edge, settings)
 

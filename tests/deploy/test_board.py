@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import kdkit
 from support.bundles import STAND_INS
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/bin")
@@ -57,18 +58,20 @@ def test_the_boards_figures_reach_the_runs_result(run, cli, board, use, position
     done = cli("deploy", run, "--to", use, *board)
     assert done.code == 0, done.err
     entry = json.loads((run / "result.json").read_bytes())["deploy"][position]
-    assert (entry["ran"], entry["board"]["check"]["ok"], entry["backend"].startswith(backend)) == (True, True, True)
-    assert entry["latency_ms"] == entry["board"]["bench"]["inference"]["median_ms"] > 0
-    assert Path("board", entry["board"]["folder"], "run.py").is_file()
+    figures = entry["boards"][board[1]]
+    assert (entry["ran"], figures["check"]["ok"], entry["backend"].startswith(backend)) == (True, True, True)
+    assert entry["latency_ms"] == figures["bench"]["inference"]["median_ms"] > 0
+    assert Path("board", figures["folder"], "run.py").is_file()
     assert "@127.0.0.1" in done.out
+    assert kdkit.deploy(run, use)["boards"] == entry["boards"]
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("no_gpu", "pip install --user"), ("wrong_engine", "outputs differ")])
+@pytest.mark.parametrize(("fault", "cause"), [("no_gpu", "usermod -aG video"), ("wrong_engine", "outputs differ")])
 def test_a_board_that_falls_short_says_how_and_records_no_figures(run, cli, board, fault, cause):
     make_it_a_jetson(fault)
     done = cli("deploy", run, "--to", "tensorrt", *board)
     assert (done.code, cause in done.err) == (2, True)
-    assert "board" not in json.loads((run / "result.json").read_bytes())["deploy"][1]
+    assert "boards" not in json.loads((run / "result.json").read_bytes())["deploy"][1]
 
 
 def test_text_given_for_the_board_is_never_a_command(run, cli, board):

@@ -40,7 +40,9 @@ def test_a_copied_bundle_works_without_torch_or_kdkit(bundle, run):
 def test_an_application_imports_one_class(bundle, run):
     np.save("clip.npy", random_clip(0, 5))
     lines = (bundle / "README.md").read_text(encoding="utf-8").partition("`sys.path`:")[2].splitlines()[:7]
-    code = "import numpy; raw_sample = numpy.load('../clip.npy')\n" + "\n".join(line[4:] for line in lines)
+    code = "import numpy; folder = '.'; raw_sample = numpy.load('../clip.npy')\n" + "\n".join(
+        line[4:] for line in lines
+    )
     done = subprocess.run(
         [sys.executable, "-c", code + "\nprint(prediction['index'])"], cwd=bundle, capture_output=True
     )
@@ -80,6 +82,14 @@ def test_a_damaged_bundle_is_refused_by_checksum(bundle, cli, name):
     assert run_py(bundle, "check").returncode == 2
 
 
+@pytest.mark.parametrize("name", ["commands.py", "manifest.py", "predictor.py", "samples.py"])
+def test_a_bundle_whose_own_code_is_cut_short_says_so(bundle, name):
+    file = bundle / "kdkit_runtime" / name
+    file.write_bytes(file.read_bytes()[:500])
+    done = run_py(bundle, "check")
+    assert (done.returncode, "is damaged; copy it again" in done.stderr) == (2, True)
+
+
 def test_an_output_that_is_not_finite_is_refused(bundle):
     with pytest.raises(kdkit.BundleError, match="not finite"):
         kdkit.Predictor(bundle).infer(np.full((1, 3, 8, 27, 1), np.inf))
@@ -87,7 +97,7 @@ def test_an_output_that_is_not_finite_is_refused(bundle):
 
 def test_a_shape_that_the_bundle_does_not_take_is_refused(bundle):
     with pytest.raises(kdkit.BundleError, match=r"takes \[1, 3, 8, 27, 1\]"):
-        kdkit.Predictor(bundle).predict({"keypoints": random_clip(0), "frames": 9})
+        kdkit.Predictor(bundle).predict({"keypoints": random_clip(0), "resample_to": 9})
 
 
 def test_bench_times_each_stage(bundle, cli):
@@ -108,8 +118,10 @@ def test_doctor_survives_a_numpy_that_kills_python_and_says_which_to_install(bun
 
 
 def test_deploy_adds_a_bundle_and_replaces_only_one_with_the_same_options(run, cli):
-    for arguments in (["threads=2"], ["threads=2"], []):
-        assert cli("deploy", run, "--to", "onnxruntime", *arguments).code == 0
+    (run / "deploy/onnxruntime/my_app.py").touch()
+    for arguments in (["onnxruntime", "threads=2"], ["onnxruntime", "threads=2"], [run / "deploy/onnxruntime"]):
+        assert cli("deploy", run, "--to", *arguments).code == 0
+    assert (run / "deploy/onnxruntime/my_app.py").exists()
     entries = json.loads((run / "result.json").read_bytes())["deploy"]
     threads = {entry["path"]: entry["options"]["threads"] for entry in entries if entry["use"] == "onnxruntime"}
     assert threads == {"deploy/onnxruntime": 1, "deploy/onnxruntime-2": 2}

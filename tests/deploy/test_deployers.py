@@ -116,3 +116,13 @@ def test_a_third_party_deployer_gets_the_bundle_and_the_shared_check():
         (example / "backend.py").read_bytes().replace(b".numpy()", b".numpy()[:, ::-1]")
     )
     assert "agrees with PyTorch on" in refusal(toy(plugins=[TOYS, "edited"], deploy="torchscript"))
+
+
+@pytest.mark.parametrize("line", ["import kdkit", "from kdkit.errors import suggest", "from . import backend"])
+def test_edge_code_that_imports_what_the_device_lacks_is_refused_before_training(line):
+    shutil.copytree(ROOT / "examples" / "torchscript", "edited")
+    Path("edited/backend.py").write_text(f"def late():\n    {line}", encoding="utf-8")
+    assert "backend.py:2 imports code that is not copied" in refusal(
+        toy(plugins=[TOYS, "edited"], deploy="torchscript")
+    )
+    assert not entries("models")

@@ -84,7 +84,7 @@ def test_any_input_type_and_order_reaches_the_engines_own_buffers(run, gpu, monk
 def test_a_failed_call_leaves_no_context_pushed_and_the_next_one_works(run, gpu, monkeypatch):
     gpu("8.2")
     predictor = kdkit.Predictor(run / "deploy/tensorrt")
-    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="could not run"):
+    with monkeypatch.context() as patch, pytest.raises(kdkit.BundleError, match="could not run"):
         patch.setenv("STAND_IN_FAULT", "execute")
         predictor.infer(clips())
     assert not sys.modules["pycuda.driver"]._pushed
@@ -110,6 +110,8 @@ def test_an_engine_from_another_version_or_gpu_or_a_damaged_one_is_never_loaded(
         ("parse", 2, "In node 3"),
         ("build", 2, "larger workspace_mb"),
         ("killed", 2, "lack of memory" if sys.platform != "win32" else "could not build"),
+        ("no_memory", 2, "CUDA failed: cuMemAlloc"),
+        ("execute", 2, "could not run the engine"),
         ("load", 2, "cannot load the engine"),
         ("wrong_engine", 1, "precision=fp32"),
     ],
@@ -118,14 +120,17 @@ def test_each_failure_on_the_device_is_explained(run, gpu, fault, code, cause):
     gpu("8.2")
     done = run_py(run / "deploy/tensorrt", "check", STAND_IN_FAULT=fault)
     assert (done.returncode, cause in done.stdout + done.stderr, "Traceback" in done.stderr) == (code, True, False)
-    assert fault in ("load", "wrong_engine") or not list((run / "deploy/tensorrt").glob("engines/*"))
+    assert fault not in ("parse", "build", "killed") or not engines(run / "deploy/tensorrt")
 
 
 def test_doctor_gives_the_nanos_install_commands(run, gpu):
     gpu("8.2")
-    done = run_py(run / "deploy/tensorrt", "doctor", STAND_IN_FAULT="no_gpu")
+    Path("lacking/pycuda").mkdir(parents=True)
+    Path("lacking/pycuda/__init__.py").write_text("raise ImportError", encoding="utf-8")
+    Path("lacking/tensorrt.py").write_text("__version__ = '8.2'", encoding="utf-8")
+    done = run_py(run / "deploy/tensorrt", "doctor", PYTHONPATH=str(Path("lacking").absolute()))
     assert done.returncode == 1
-    assert all(words in done.stdout for words in ("ok      TensorRT: 8.2", "MISSING pycuda", "'pycuda<=2022.1'"))
+    assert all(words in done.stdout for words in ("ok      TensorRT: 8.2", "MISSING pycuda", "'pycuda<=2022.1;"))
 
 
 def test_the_nanos_own_python_and_numpy(run):

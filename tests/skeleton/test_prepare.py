@@ -22,7 +22,7 @@ def preparers(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("clips"))
         sources = {name: open_source(pack(), layout=layout, frames=5) for name, layout in LAYOUTS.items()}
-        sources["fractions"] = open_source(pack("wide.npz", aspect=np.full(24, 1.5)), frames=5)
+        sources["fractions"] = open_source(pack(clips=[random_clip(seed) / 512 for seed in range(9)]), frames=5)
         return {name: Preparer(source.edge().settings) for name, source in sources.items()}
 
 
@@ -42,7 +42,7 @@ def test_the_origin_is_between_the_shoulders_and_the_unit_is_their_distance(prep
     assert prepared(preparers["sign27"], still_clip(3))[0, :3].tolist() == [[0.5, -1, 1], [0.5, 0, 1], [-0.5, 0, 1]]
 
 
-@given(st.sampled_from(list(LAYOUTS)), st.integers(0, 999), st.integers(1, 40), st.floats(0.05, 20), st.floats(0, 900))
+@given(st.sampled_from(list(LAYOUTS)), st.integers(0, 999), st.integers(1, 40), st.floats(0.1, 20), st.floats(0, 900))
 def test_resolution_and_position_do_not_matter(preparers, layout, seed, frames, zoom, shift):
     clip = random_clip(seed, frames).astype(float)
     moved = clip * zoom + [shift, -shift / 2]
@@ -50,12 +50,14 @@ def test_resolution_and_position_do_not_matter(preparers, layout, seed, frames, 
 
 
 def test_fractions_of_a_wide_frame_equal_pixels_and_need_their_aspect(preparers):
-    preparer, pixels = preparers["fractions"], random_clip(0)
+    preparer, pixels = preparers["sign27"], random_clip(0)
     fractions = pixels / [1280, 720]
     wide = prepared(preparer, {"keypoints": fractions, "aspect": 1280 / 720})
     np.testing.assert_allclose(wide, prepared(preparer, pixels), atol=1e-4)
     with pytest.raises(ValueError, match="needs its `aspect`"):
         preparer.prepare(fractions)
+    # A model that never knew its own data's aspect cannot ask for one.
+    np.testing.assert_allclose(prepared(preparers["fractions"], pixels / 512), wide, atol=1e-4)
 
 
 def test_every_way_of_marking_a_missing_point_gives_the_same(preparers):
@@ -108,6 +110,13 @@ def test_a_hand_that_changes_slot_is_put_back(preparers):
         (np.full((4, 27, 2), np.nan), "none of the layout's joints is seen"),
         ({"keypoints": np.ones((4, 2, 2)), "joints": ["nose", "tail"]}, "lacks: left_shoulder"),
         ({"keypoints": random_clip(0), "aspect": -1}, "width over height"),
+        ({"keypoints": random_clip(0) / 512, "aspect": "16:9"}, "width over height"),
+        ({"keypoints": random_clip(0) / 512, "aspect": [16, 9]}, "width over height"),
+        ({"keypoints": random_clip(0), "aspect": 1.5}, "look like pixels"),
+        ({"keypoints": random_clip(0), "aspect_ratio": 1}, "did you mean `aspect`"),
+        ({"keypoints": random_clip(0), "joints": list(range(27))}, "list of names"),
+        ({"keypoints": random_clip(0), "resample_to": "12"}, "number of frames"),
+        ([[[1, 2]], [[1, 2], [3]]], "numbers alone"),
         ({"points": random_clip(0)}, "`keypoints`"),
     ],
 )

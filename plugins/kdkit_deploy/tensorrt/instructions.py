@@ -4,24 +4,31 @@ from typing import Any
 
 import kdkit
 
-_JETPACK_PYCUDA = (
-    "sudo apt-get install python3-pip python3-dev build-essential\n"
-    "PATH=/usr/local/cuda/bin:$PATH CUDA_ROOT=/usr/local/cuda python3 -m pip install --user {}"
-)
+# 2022.1 is the last release for the Nano's Python 3.6.
+_PYCUDA = """python3 -m pip install 'pycuda<=2022.1; python_version < "3.7"' 'pycuda; python_version >= "3.7"'"""
+_FIXES = {
+    "jetson": (
+        "sudo apt-get install nvidia-jetpack  # a virtual environment also needs --system-site-packages",
+        "sudo apt-get install python3-pip python3-dev build-essential\n"
+        f"PATH=/usr/local/cuda/bin:$PATH CUDA_ROOT=/usr/local/cuda {_PYCUDA}",
+        "sudo usermod -aG video $USER  # once pycuda is there; then log in again",
+    ),
+    "host": (
+        "python3 -m pip install tensorrt",
+        "python3 -m pip install pycuda  # needs the CUDA toolkit",
+        "nvidia-smi  # once pycuda is there; if this shows no GPU, install NVIDIA's driver",
+    ),
+}
+_PROBES = {
+    "TensorRT": "import tensorrt; print(tensorrt.__version__)",
+    "pycuda": "import pycuda.driver; print(pycuda.VERSION_TEXT)",
+    "a GPU": "import pycuda.driver as cuda; cuda.init(); print(cuda.Device(0).name())",
+}
 
 
 def requirements(target: str) -> list[kdkit.Requirement]:
-    tensorrt, pycuda = "python3 -m pip install tensorrt", "python3 -m pip install pycuda  # needs the CUDA toolkit"
-    if target != "host":
-        tensorrt = "sudo apt-get install nvidia-jetpack  # a virtual environment also needs --system-site-packages"
-        # The last release for the Nano's Python 3.6.
-        pycuda = _JETPACK_PYCUDA.format("'pycuda<=2022.1'" if target == "jetson-nano" else "pycuda")
-    return [
-        kdkit.Requirement("TensorRT", "import tensorrt; print(tensorrt.__version__)", tensorrt),
-        kdkit.Requirement(
-            "pycuda with a GPU", "import pycuda.driver as cuda; cuda.init(); print(cuda.Device(0).name())", pycuda
-        ),
-    ]
+    fixes = _FIXES[target.partition("-")[0]]
+    return [kdkit.Requirement(what, probe, fix) for (what, probe), fix in zip(_PROBES.items(), fixes, strict=True)]
 
 
 def trtexec(options: Any, inputs: list[dict[str, Any]], model: str, typed_model: str, fp32_nodes: list[str]) -> str:
@@ -34,7 +41,7 @@ def trtexec(options: Any, inputs: list[dict[str, Any]], model: str, typed_model:
     pinned = []
     if fp32_nodes:
         layers = ",".join(f"{node}:fp32" for node in fp32_nodes)
-        pinned = ["--precisionConstraints=obey", f"'--layerPrecisions={layers}'", f"'--layerOutputTypes={layers}'"]
+        pinned = ["--precisionConstraints=prefer", f"'--layerPrecisions={layers}'", f"'--layerOutputTypes={layers}'"]
     pool = f"--memPoolSize=workspace:{options.workspace_mb}"  # a bare number: 10.3 reads "256MiB" as 256 bytes
     versions = {
         "8.2" + (", in FP32: its trtexec cannot keep single layers out of FP16" if pinned else ""): [

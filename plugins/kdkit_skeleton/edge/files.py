@@ -23,13 +23,14 @@ def read_clips(path: str) -> List[Tuple[str, Any]]:
             clip = {key: archive[key] for key in archive.files}
     else:
         raise ValueError("a clip is an .npy, .npz or .json file")
-    if "keypoints" not in clip:
-        raise ValueError("it has no `keypoints`")
     if "lengths" not in clip:
-        return [(path, dict(clip, keypoints=np.array(clip["keypoints"], float)))]  # JSON's null becomes NaN
+        return [(path, clip)]
+    lacking = [key for key in ("keypoints", "ids", *_DESCRIPTION) if key not in clip]
+    if lacking:
+        raise ValueError("as packed clips, it lacks {}".format(", ".join(lacking)))
     clips = []
     for row, keypoints in enumerate(np.split(clip["keypoints"], np.cumsum(clip["lengths"])[:-1])):
-        aspect = clip["aspect"][row] if "aspect" in clip else 1.0
+        aspect = clip["aspect"][row] if "aspect" in clip else None
         raw = dict({key: clip[key] for key in _DESCRIPTION}, keypoints=keypoints, aspect=aspect)
         clips.append(("{}:{}".format(path, clip["ids"][row]), raw))
     return clips

@@ -29,7 +29,7 @@ DataType = enum.Enum("DataType", "FLOAT HALF INT32")
 float32 = DataType.FLOAT
 BuilderFlag = _flags(
     "BuilderFlag",
-    {"TF32": 6, "FP16": 0 if _VERSION < 11 else None, "OBEY_PRECISION_CONSTRAINTS": 9 if _VERSION < 11 else None},
+    {"TF32": 6, "FP16": 0 if _VERSION < 11 else None, "PREFER_PRECISION_CONSTRAINTS": 9 if _VERSION < 11 else None},
 )
 NetworkDefinitionCreationFlag = _flags(
     "NetworkDefinitionCreationFlag",
@@ -161,7 +161,7 @@ class Builder:
             "built_for": [__version__, driver.Device(0).name()],
             "path": network._path,
             "flags": flags,
-            "pinned": pinned if "OBEY_PRECISION_CONSTRAINTS" in flags else [],
+            "pinned": pinned if "PREFER_PRECISION_CONSTRAINTS" in flags else [],
             "workspace": config._workspace or getattr(config, "max_workspace_size", None),
             "ranges": config._profile or {spec["name"]: [spec["shape"]] * 2 for spec in manifest["inputs"]},
             "output": manifest["output"]["shape"],

@@ -30,7 +30,8 @@ def build(trt: Any, job: Dict[str, Any]) -> bytes:
             print("This GPU has no fast FP16, so it may be no quicker than FP32.", file=sys.stderr)
         config.set_flag(trt.BuilderFlag.FP16)
         if job["fp16_nodes"] is not None:
-            config.set_flag(trt.BuilderFlag.OBEY_PRECISION_CONSTRAINTS)
+            # Not OBEY, which fails the build if a mere reshape has no FP32 kernel of its own.
+            config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
             _keep_in_fp32(trt, network, set(job["fp16_nodes"]))
     if any(spec["min_shape"] != spec["max_shape"] for spec in job["inputs"]):
         profile = builder.create_optimization_profile()

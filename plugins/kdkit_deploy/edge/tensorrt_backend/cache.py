@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from typing import Any, Dict, Optional
+from typing import Any, Dict, List, Optional
 
 _BUILDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "build.py")
 
@@ -17,7 +17,7 @@ def engine_bytes(folder: str, manifest: Dict[str, Any], machine: str, rebuild: b
     """Always read back from disk, so that what is checked is what later runs will load."""
     cache = os.environ.get("KDKIT_ENGINES") or os.path.join(folder, "engines")
     key = _digest((manifest["checksum"] + machine).encode())
-    engine = _read(cache, key, discard=rebuild)
+    engine = None if rebuild else _read(cache, key)
     if engine is None:
         _build(folder, manifest, cache, key)
         engine = _read(cache, key)
@@ -26,15 +26,18 @@ def engine_bytes(folder: str, manifest: Dict[str, Any], machine: str, rebuild: b
     return engine
 
 
-def _read(cache: str, key: str, discard: bool = False) -> Optional[bytes]:
+def _read(cache: str, key: str) -> Optional[bytes]:
     """An engine's name ends with its own digest, because TensorRT does not notice every damaged byte."""
-    for path in glob.glob(os.path.join(glob.escape(cache), key + "-*.engine")):
+    for path in _engines(cache, key):
         with open(path, "rb") as file:
             engine = file.read()
-        if not discard and path.endswith("-{}.engine".format(_digest(engine))):
+        if path.endswith("-{}.engine".format(_digest(engine))):
             return engine
-        os.remove(path)
     return None
+
+
+def _engines(cache: str, key: str) -> List[str]:
+    return glob.glob(os.path.join(glob.escape(cache), key + "-*.engine"))
 
 
 def _digest(contents: bytes) -> str:
@@ -63,4 +66,6 @@ def _build(folder: str, manifest: Dict[str, Any], cache: str, key: str) -> None:
             raise RuntimeError("TensorRT could not build the engine (exit code {}); see above".format(code))
         with open(built, "rb") as file:
             name = "{}-{}.engine".format(key, _digest(file.read()))
+        for outdated in _engines(cache, key):  # only now: a failed build must not cost a working engine
+            os.remove(outdated)
         os.replace(built, os.path.join(cache, name))

@@ -40,16 +40,26 @@ class Backend:
         machine = "TensorRT {} on {} (compute capability {})".format(trt.__version__, device.name(), capability)
         self._description = "{}, {}".format(machine, manifest["precision"].upper())
         self._lock = threading.Lock()
-        self._context = device.retain_primary_context()  # the one that TensorRT itself uses
         self._held: Dict[str, Any] = {}
-        # TensorRT's objects must go while their context is current, and before CUDA shuts down at exit.
-        weakref.finalize(self, _release, self._context, self._held)
-        with _current(self._context):
-            self._held["engine"] = _Engine(trt, cuda, folder, manifest, machine)
+        self._cuda_error = cuda.Error
+        # Before this process takes its own few hundred MB of CUDA, which a small board needs for the build.
+        read_engine = functools.partial(engine_bytes, folder, manifest, machine)
+        serialised = read_engine()
+        try:
+            self._context = device.retain_primary_context()  # the one that TensorRT itself uses
+            # TensorRT's objects must go while their context is current, and before CUDA shuts down at exit.
+            weakref.finalize(self, _release, self._context, self._held)
+            with _current(self._context):
+                self._held["engine"] = _Engine(trt, cuda, manifest, serialised, read_engine)
+        except cuda.Error as error:
+            raise RuntimeError("CUDA failed: {}".format(error)) from error
 
     def infer(self, inputs: Dict[str, np.ndarray]) -> np.ndarray:
-        with self._lock, _current(self._context):
-            return self._held["engine"].run(inputs)
+        try:
+            with self._lock, _current(self._context):
+                return self._held["engine"].run(inputs)
+        except self._cuda_error as error:
+            raise RuntimeError("CUDA failed: {}".format(error)) from error
 
     def describe(self) -> str:
         return self._description
@@ -61,17 +71,17 @@ def _release(context: Any, held: Dict[str, Any]) -> None:
 
 
 class _Engine:
-    def __init__(self, trt: Any, cuda: Any, folder: str, manifest: Dict[str, Any], machine: str) -> None:
+    def __init__(self, trt: Any, cuda: Any, manifest: Dict[str, Any], serialised: bytes, read_engine: Any) -> None:
         self._cuda = cuda
         self._output = manifest["output"]["name"]
         logger = trt.Logger(trt.Logger.WARNING)
         runtime = trt.Runtime(logger)
-        engine = runtime.deserialize_cuda_engine(engine_bytes(folder, manifest, machine))
+        engine = runtime.deserialize_cuda_engine(serialised)
         if engine is None:  # the same version and GPU, but perhaps another driver
-            engine = runtime.deserialize_cuda_engine(engine_bytes(folder, manifest, machine, rebuild=True))
+            engine = runtime.deserialize_cuda_engine(read_engine(rebuild=True))
         context = None if engine is None else engine.create_execution_context()
         if context is None:
-            raise RuntimeError("{} cannot load the engine that it has just built; is memory short?".format(machine))
+            raise RuntimeError("TensorRT cannot load the engine that it built; is memory short?")
         self._bindings = bindings_for(engine, context)
         self._stream = cuda.Stream()
 

@@ -63,6 +63,7 @@ class Device:
         return (5, 3)
 
     def retain_primary_context(self):
+        assert os.environ.get("STAND_IN_FAULT") != "killed", "a context is held while the engine is still to be built"
         return Context()
 
 
@@ -88,6 +89,8 @@ class Stream:
 
 def mem_alloc(size):
     _need_context()
+    if os.environ.get("STAND_IN_FAULT") == "no_memory":
+        raise Error("cuMemAlloc failed: out of memory")
     return DeviceAllocation(size)
 
 

@@ -1,0 +1,99 @@
+"""Checks a raw clip, and picks a layout's points out of it."""
+
+import difflib
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+import numpy as np
+
+AXES = ("x", "y", "z")
+KEYS = ("keypoints", "joints", "channels", "aspect", "resample_to")
+# An estimator may place a joint outside the frame, but not this far; pixel coordinates always go beyond it.
+LARGEST_FRACTION = 4.0
+
+Names = Optional[Tuple[str, ...]]
+
+
+class Selector:
+    def __init__(self, settings: Dict[str, Any]) -> None:
+        self.joints = settings["joints"]
+        self.axes = list(AXES[: settings["dimensions"]])
+        self.source = settings["source"]
+        self._columns: Dict[Tuple[Any, ...], np.ndarray] = {}
+
+    def select(self, raw: Dict[str, Any]) -> Tuple[np.ndarray, np.ndarray]:
+        """Points [frames, joints, coordinates] in square units, zero where missing; and which are seen."""
+        keypoints = _keypoints(raw)
+        key = (keypoints.shape[1:], _names(raw, "joints"), _names(raw, "channels"))
+        if key not in self._columns:
+            self._columns[key] = self._find_columns(*key)
+        values = keypoints.reshape(len(keypoints), -1).take(self._columns[key], 1).astype(np.float64)
+        x, y, dimensions = values[:, :, 0], values[:, :, 1], len(self.axes)
+        # Estimators mark a missing point with NaN, with no confidence or, having no confidence, with (0, 0).
+        with np.errstate(invalid="ignore"):
+            absent = values[:, :, -1] <= 0 if values.shape[2] > dimensions else (x == 0) & (y == 0)
+            seen = np.isfinite(x + y + values[:, :, dimensions - 1]) & ~absent
+        if not seen.any():
+            raise ValueError("none of the layout's joints is seen in any frame")
+        points = np.where(seen[:, :, None], values, 0.0)[:, :, :dimensions]
+        points[:, :, ::2] *= self._aspect(raw.get("aspect"), points)  # depth is in x's unit
+        return points, seen
+
+    def _aspect(self, given: Any, points: np.ndarray) -> float:
+        """Pixels are square. Fractions of a frame are not, and a wrong guess would stretch every sign."""
+        fractions = np.abs(points[:, :, :2]).max() < LARGEST_FRACTION
+        if given is None:
+            if fractions and self.source["square"]:
+                raise ValueError("x and y look like fractions of the frame, so the clip needs its `aspect`")
+            return 1.0
+        aspect = np.asarray(given)
+        if aspect.ndim or aspect.dtype.kind not in "fiu" or not 0 < float(aspect) < np.inf:
+            raise ValueError("`aspect` is one number, width over height, not {!r}".format(given))
+        if not fractions and float(aspect) != 1:
+            raise ValueError("x and y look like pixels, which are square; `aspect` is for fractions of the frame")
+        return float(aspect)
+
+    def _find_columns(self, shape: Tuple[int, ...], given_joints: Names, given_channels: Names) -> np.ndarray:
+        """Where the layout's coordinates, then any confidence, are in a flattened frame."""
+        joints = _named(given_joints, shape[0], [self.source["joints"], self.joints], "joints")
+        channels = _named(given_channels, shape[1], [self.source["channels"], self.axes], "channels")
+        for kind, wanted, given in (("joints", self.joints, joints), ("channels", self.axes, channels)):
+            lacking = [name for name in wanted if name.lower() not in given]
+            if lacking:
+                raise ValueError("the model needs {} that the clip lacks: {}".format(kind, ", ".join(lacking)))
+        wanted = self.axes + (["confidence"] if "confidence" in channels else [])
+        rows = np.array([joints.index(name.lower()) for name in self.joints])
+        return rows[:, None] * shape[1] + np.array([channels.index(name) for name in wanted])
+
+
+def _keypoints(raw: Dict[str, Any]) -> np.ndarray:
+    for key in raw.keys() - KEYS:  # other keys are the user's own, but a near miss would be ignored in silence
+        for meant in set(difflib.get_close_matches(str(key).lower(), KEYS, 1, 0.65)) - raw.keys():
+            raise ValueError("the clip has `{}`; did you mean `{}`?".format(key, meant))
+    if "keypoints" not in raw:
+        raise ValueError("a clip given as a dict needs `keypoints`")
+    try:
+        keypoints = np.asarray(raw["keypoints"])
+        keypoints = keypoints if keypoints.dtype.kind in "fiu" else keypoints.astype(float)  # None becomes NaN
+    except (TypeError, ValueError):
+        raise ValueError("a clip holds numbers alone, as many in every frame") from None
+    if keypoints.ndim != 3 or not len(keypoints):
+        raise ValueError("a clip has the shape [frames, joints, channels], not {}".format(keypoints.shape))
+    return keypoints
+
+
+def _names(raw: Dict[str, Any], key: str) -> Names:
+    names = raw[key].tolist() if isinstance(raw.get(key), np.ndarray) else raw.get(key)
+    if names is not None and not (isinstance(names, (list, tuple)) and set(map(type, names)) <= {str, np.str_}):
+        raise ValueError("`{}` is a list of names".format(key))
+    return None if names is None else tuple(names)
+
+
+def _named(given: Optional[Sequence[str]], count: int, usual: List[List[str]], kind: str) -> List[str]:
+    """The clip's own names or, if it has none, those of the first usual order that is as long."""
+    for names in usual if given is None else [given]:
+        if len(names) == count:
+            return [name.lower() for name in names]
+    if given is not None:
+        raise ValueError("the clip has {} {} but names {}".format(count, kind, len(given)))
+    counts = " or ".join(str(number) for number in sorted({len(names) for names in usual}))
+    raise ValueError("the clip has {} {}, not {}; name them with `{}`".format(count, kind, counts, kind))
