@@ -60,6 +60,8 @@ class Registry:
 
     def _add(self, plugin: ModuleType, name: str) -> None:
         self._manager.register(plugin, name)
+        if not self._manager.get_hookcallers(plugin):
+            raise KdkitError("it implements no hook; is `@kdkit.hookimpl` missing?")
         try:
             self._manager.check_pending()  # a misspelt hook would otherwise never be called
         except pluggy.PluginValidationError:
@@ -84,6 +86,8 @@ class Registry:
     def find(self, kind: str, name: object) -> Any:
         known = self.components(kind)
         if isinstance(name, str) and name in known:
+            if missing := sorted(getattr(known[name], "__abstractmethods__", ())):
+                raise KdkitError(f"the {KINDS[kind].noun} '{name}' must implement {', '.join(missing)}")
             return known[name]
         failures = "".join(f" (the plugin {plugin} failed to load: {cause})" for plugin, cause in self.broken.items())
         raise KdkitError(f"there is no {KINDS[kind].noun} '{name}'; {suggest(name, known)}{failures}")

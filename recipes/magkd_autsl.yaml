@@ -36,7 +36,7 @@ teachers:
 # hand-relative offsets and motion beside the joints.
 student: {use: stagcn, size: m}
 # Departures from the sample code: weights apply to each sample, the term is scaled by the squared temperature, and
-# the gate is regularised (gate_regulariser: 0 is the published one, which collapses). See docs/magkd.md.
+# the gate is regularised (with gate_regulariser: 0, as published, it collapses). See docs/magkd.md.
 logits: {use: mag, temperature: 4, weight: 1}
 features: {use: static_average, weight: 1}
 train:

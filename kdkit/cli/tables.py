@@ -12,6 +12,7 @@ from rich.filesize import decimal
 from rich.table import Table
 from rich.text import Text
 
+from kdkit.errors import first_few
 from kdkit.progress import duration
 
 
@@ -52,7 +53,10 @@ def _size(model: dict[str, Any]) -> list[str]:
 
 def print_data(data: dict[str, Any]) -> None:
     kind = "SYNTHETIC data" if data["synthetic"] else "Data"
-    print(f"{kind}: {data['classes']} classes; {data['train']} train, {data['val']} val, {data['test']} test\n")
+    print(f"{kind}: {data['classes']} classes; {data['train']} train, {data['val']} val, {data['test']} test")
+    if copies := data["duplicates_left_out"]:
+        print(f"Not scored, being copies of training samples: {first_few(copies)}")
+    print()
 
 
 def print_result(result: dict[str, Any]) -> None:
@@ -67,8 +71,8 @@ def print_result(result: dict[str, Any]) -> None:
         ),
         words=2,
     )
-    if result["deploy"]:
-        print_bundles(result["deploy"], Path(result["run"]))
+    if bundles := [bundle for bundle in result["deploy"] if "error" not in bundle]:
+        print_bundles(bundles, Path(result["run"]))
     print(f"Saved in {result['run']}")
 
 
@@ -100,7 +104,8 @@ def print_check(report: dict[str, Any]) -> None:
     stages = report["seconds"] | {"total": sum(report["seconds"].values())}
     print_table(["stage", "expected time"], ([stage, duration(seconds)] for stage, seconds in stages.items()))
     stored = f"{report['views']} stored views, at most {decimal(report['store_bytes'])} in the store"
-    print("Teachers' outputs:", "computed at every step" if report["views"] == "live" else stored)
+    if report["teachers"]:
+        print("Teachers' outputs:", "computed at every step" if report["views"] == "live" else stored)
     print("Device: {device}, {precision}, {threads} threads".format(**report["hardware"]))
     print(f"One batch went through training{''.join(f' and {name}' for name in report['deploy'])}.")
 

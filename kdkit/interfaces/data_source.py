@@ -32,6 +32,10 @@ class Samples:
     digests: np.ndarray | None = None
     """Equal for samples with equal contents, so that held-out copies of training samples are not scored."""
 
+    @property
+    def identities(self) -> np.ndarray:
+        return self.ids.astype(str) if self.digests is None else self.digests
+
 
 class DataSource(Component, ABC):
     """Its constructor reads and checks the data, and sets `spec` and `samples`."""
@@ -39,6 +43,8 @@ class DataSource(Component, ABC):
     default_task: ClassVar[str] = "classification"
     synthetic: ClassVar[bool] = False
     """Results on made-up data are labelled as such."""
+    view_options: ClassVar[tuple[str, ...]] = ()
+    """Options that do not affect what it puts in its workspace, so that changing them makes no second copy."""
     time_axis: ClassVar[int | None] = None
     """The axis of a batch of inputs whose length a deployment may leave open."""
 

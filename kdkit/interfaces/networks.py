@@ -18,6 +18,9 @@ class Network(Component, nn.Module, ABC):
     head_layer: ClassVar[str | None] = None
     """The name, in `bare()`, of the linear layer that a recipe's `head` replaces."""
 
+    pretrained: ClassVar[bool] = False
+    """True if its constructor loads its weights, so that a recipe need give no `checkpoint`."""
+
     bound_to: ClassVar[tuple[str, ...]] = ()
     """Options that change what its weights mean but not their shapes. A checkpoint with other values is refused."""
 
@@ -50,9 +53,6 @@ class Teacher(Network):
 
     kind: ClassVar[Literal["frozen", "trainable", "lookup"]] = "frozen"
     """A frozen teacher's outputs can be stored. A trainable one learns beside the student. A look-up answers by id."""
-
-    pretrained: ClassVar[bool] = False
-    """True if its constructor loads its weights, so that a recipe need give neither `checkpoint` nor `train`."""
 
     def teach(self, batch: Batch, student: Output) -> Output:
         """A trainable teacher overrides this to read the student's features."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,15 +20,17 @@ INFERENCE_BATCH = 32
 
 
 class Data:
-    def __init__(self, choice: Choice, store: Store) -> None:
-        identity = choice.identity()
+    def __init__(self, choice: Choice, store: Store, trained_on: np.ndarray | None = None) -> None:
+        identity, share = choice.identity(), choice.slot.validation_share
         self.seed: int = choice.slot.seed
-        self.key = fingerprint(identity, self.seed, choice.slot.validation_share)
-        self.source: DataSource = choice.component(
-            choice.options, lambda fill: store.obtain("data", fingerprint(identity), choice.name, fill)
-        )
+        self.key = fingerprint(identity, self.seed, share)
+        read_with = {
+            key: value for key, value in identity["options"].items() if key not in choice.component.view_options
+        }
+        workspace = partial(store.obtain, "data", fingerprint(identity | {"options": read_with}), choice.name)
+        self.source: DataSource = choice.component(choice.options, workspace)
         self.spec = self.source.spec
-        self.rows, self.duplicates = split_rows(self.source.samples, choice.slot.validation_share, self.seed)
+        self.rows, self.duplicates = split_rows(self.source.samples, share, self.seed, trained_on)
 
     def plain(self, rows: np.ndarray, device: torch.device) -> Batch:
         return self.source.batch(rows, None, device)

@@ -53,6 +53,8 @@ def evaluate(
     saved = _SavedRun(run, plugins, overrides)
     data, task, device = saved.data(), saved.task(), choose_device()
     filled = [split for split in SPLITS if len(data.rows[split])]
+    if not splits and not {"val", "test"} & set(filled):
+        raise KdkitError("the run was trained on every sample of this data, so none can be scored as held out")
     for split in set(splits) - set(filled):
         raise KdkitError(f"the data has no '{split}' samples; {suggest(split, filled)}")
     models = models or [model for model in saved.models() if not model.startswith("teachers/")]
@@ -76,13 +78,16 @@ def deploy(
     if not (folder := saved.folder).result.is_file():
         raise KdkitError(f"{folder.path} is not finished; run its recipe again first")
     choice = saved.deployer(to, [override for override in overrides if not override.startswith("data.")])
+    data = saved.data()
+    if not all(len(data.rows[split]) for split in ("train", "val")):
+        raise KdkitError("deploying needs the run's own data, with its training and validation samples")
     if board := Board(host, ssh_options, python) if host else None:
         board.reach()
     with folder.locked():
         result = read_json(folder.result)
         entries = {entry["path"]: entry for entry in result["deploy"]}
         path = _bundle_path(choice, entries, folder.path)
-        entry = deployment.deploy(choice, saved.network("student"), saved.task(), saved.data(), folder.path, path)
+        entry = deployment.deploy(choice, saved.network("student"), saved.task(), data, folder.path, path)
         # What boards measured still holds, if the bundle is the same.
         boards = entries[path].get("boards", {}) if entries.get(path, {}).get("checksum") == entry["checksum"] else {}
         try:
@@ -150,7 +155,7 @@ class _SavedRun:
 
     def data(self) -> Data:
         """With its labels renumbered to the run's classes, which are matched by name."""
-        data = Data(self._choice("data"), Store())
+        data = Data(self._choice("data"), Store(), np.load(self.folder.trained_on))
         if changed := [key for key, value in self.spec.details.items() if data.spec.details.get(key) != value]:
             raise KdkitError(f"this data differs in {first_few(changed)} from what the run was trained on")
         if data.spec.classes != self.spec.classes:

@@ -14,23 +14,25 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 import kdkit
 from kdkit.deployment.deploy import deploy, try_deployers
-from kdkit.errors import KdkitError, first_few
-from kdkit.files import copy_file, write_json, write_text
+from kdkit.errors import KdkitError
+from kdkit.files import copy_file, replacing, write_json, write_text
 from kdkit.hooks import Event
 from kdkit.interfaces.networks import Network
 from kdkit.interfaces.values import Batch, Output
 from kdkit.pipeline import jobs
+from kdkit.pipeline.expectations import require_good_enough
 from kdkit.pipeline.plan import Plan
 from kdkit.pipeline.run_folder import FORMAT, RunFolder
 from kdkit.pipeline.scoring import Scores, score_splits
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
 from kdkit.progress import say
 from kdkit.recipe.document import RecipeSource
-from kdkit.recipe.model import Choice, numbered
+from kdkit.recipe.model import numbered
 from kdkit.recipe.validation import load_recipe
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
@@ -44,52 +46,44 @@ def run(
 ) -> dict[str, Any]:
     """Runs a recipe (a path, a shipped name or a dict), or resumes it. Gives `result.json`, with `run` added."""
     started = time.perf_counter()
-    checked = load_recipe(recipe, overrides)
-    key = fingerprint(checked.identity())
-    name = re.sub(r"[^\w.-]+", "-", checked.run.name, flags=re.ASCII)
-    folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{key[:8]}")
-    if folder.record_if_own(key) and (result := folder.finished_result()):
-        say(f"{folder.path} is already finished.")
-    else:
-        with torch.random.fork_rng(devices=[]):  # the caller's own random stream is left alone
-            result = _Run(Plan(checked, Store()), folder, key).carry_out(started)
-    return result | {"run": str(folder.path)}
+    with torch.random.fork_rng(devices=[]):  # the caller's own random stream is left alone
+        plan = Plan(load_recipe(recipe, overrides), Store())
+        key = fingerprint(plan.recipe.identity(), plan.own_weights)
+        name = re.sub(r"[^\w.-]+", "-", plan.recipe.run.name, flags=re.ASCII)
+        folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{key[:8]}")
+        return _Run(plan, folder, key, started).carry_out() | {"run": str(folder.path)}
 
 
 class _Run:
-    def __init__(self, plan: Plan, folder: RunFolder, key: str) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, key: str, started: float) -> None:
         self.plan = plan
         self.recipe = plan.recipe
         self.folder = folder
         self.key = key
+        self.started = started
         self.seconds = dict.fromkeys(STAGES, 0.0)
         self.teachers: dict[str, dict[str, Any]] = {name: {} for name in plan.recipe.teachers}
 
-    def carry_out(self, started: float) -> dict[str, Any]:
+    def carry_out(self) -> dict[str, Any]:
         plan, folder = self.plan, self.folder
         earlier = folder.record_if_own(self.key)
         views = earlier["views"] if earlier else plan.choose_views()
-        plan.try_one_step()
-        try_deployers(self.recipe.deploy, plan.student(), plan.task, plan.data)
+        if folder.finished_result():
+            say(f"{folder.path} is already trained.")
+        else:
+            plan.try_one_step()
+            try_deployers(self.recipe.deploy, plan.student(), plan.task, plan.data)
         with folder.locked():
             folder.record_if_own(self.key)
-            record = {"format": FORMAT, "key": self.key, "views": views, "data": asdict(plan.data.spec)}
-            write_json(folder.record, record)
-            write_text(folder.recipe, self.recipe.to_yaml())
-            write_text(folder.metrics, "")  # each training replays the epochs that it has behind it
-            self._introduce()
-            self.seconds["data"] = time.perf_counter() - started
-            result = self._stages(views)
-            write_json(folder.result, result)
-        if errors := [bundle["error"] for bundle in result["deploy"] if "error" in bundle]:
-            advice = (
-                f"The student and its scores are saved; `kdkit deploy {folder.path} --to NAME` tries other options."
-            )
-            raise KdkitError("\n".join([*errors, advice]))
+            # Once the scores are written, the run's weights are final, whatever becomes of the store.
+            result = folder.finished_result() or self._train_all(views)
+            self._deploy_missing(result)
         self._announce("run_finished", result)
         return result
 
-    def _stages(self, views: int | None) -> dict[str, Any]:
+    def _train_all(self, views: int | None) -> dict[str, Any]:
+        self._open_folder(views)
+        self.seconds["data"] = time.perf_counter() - self.started
         with self._stage("teachers"):
             weights = self._prepare_teachers()
         with self._stage("distill"):
@@ -97,10 +91,7 @@ class _Run:
         if self.recipe.run.baseline:
             with self._stage("baseline"):
                 models["baseline"] = self._student_entry("baseline", jobs.baseline_job(self.plan))[0]
-        with self._stage("deploy"):
-            bundles = [self._deploy(choice, f"deploy/{name}") for name, choice in numbered(self.recipe.deploy).items()]
-            bundles += [entry for entry in self.folder.bundles() if entry["path"] not in {b["path"] for b in bundles}]
-        return {
+        result: dict[str, Any] = {
             "format": FORMAT,
             "name": self.recipe.run.name,
             "seed": self.recipe.run.seed,
@@ -110,12 +101,38 @@ class _Run:
             "views": views or "live",
             **models,
             "teachers": self.teachers,
-            "deploy": bundles,
+            "deploy": [],
             "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.items()},
             "hardware": describe(self.plan.hardware),
             "versions": {"kdkit": kdkit.__version__, "python": platform.python_version()}
             | {package: version(package) for package in ("torch", "numpy", "onnx")},
         }
+        write_json(self.folder.result, result)
+        return result
+
+    def _deploy_missing(self, result: dict[str, Any]) -> None:
+        """One deployer's failure is recorded, and does not stop the others."""
+        plan, folder = self.plan, self.folder
+        entries = {entry["path"]: entry for entry in result["deploy"]}
+        errors = []
+        for name, choice in numbered(self.recipe.deploy).items():
+            if (path := f"deploy/{name}") in entries and (folder.path / path).is_dir():
+                continue
+            with self._stage("deploy"):
+                try:
+                    student = plan.student(folder.weights("student"))
+                    entries[path] = deploy(choice, student, plan.task, plan.data, folder.path, path)
+                except KdkitError as error:
+                    errors.append(str(error))
+                    entries[path] = {"use": choice.name, "path": path, "ran": False, "error": str(error)}
+                    entries[path]["options"] = choice.resolved()
+            result["deploy"], result["seconds"]["deploy"] = list(entries.values()), round(self.seconds["deploy"], 2)
+            write_json(folder.result, result)
+        if errors:
+            advice = (
+                f"The student and its scores are saved; `kdkit deploy {folder.path} --to NAME` tries other options."
+            )
+            raise KdkitError("\n".join([*errors, advice]))
 
     def _prepare_teachers(self) -> jobs.TeacherWeights:
         weights: jobs.TeacherWeights = {}
@@ -131,25 +148,11 @@ class _Run:
         return weights
 
     def _assess_teacher(self, name: str, forward: Any) -> None:
-        profile, choice, metric = self.plan.teacher_profiles[name], self.recipe.teachers[name], self.plan.task.metric
+        profile, choice = self.plan.teacher_profiles[name], self.recipe.teachers[name]
         self.teachers[name] |= {"use": choice.name, **profile.size}
-        if profile.shape.logits is None:
-            if choice.slot.expect is not None:
-                raise KdkitError(f"teacher '{name}' gives features only, so there is no score to `expect`")
-            return
-        self.teachers[name] |= self._scores(f"teacher {name}", forward)
-        score = self.teachers[name]["val"][metric]
-        scored = f"teacher '{name}' scores {metric} {score:.4f} on validation data"
-        if choice.slot.expect is not None:
-            if not score >= choice.slot.expect:
-                raise KdkitError(f"{scored}, below the {choice.slot.expect} that the recipe expects")
-        elif choice.component.kind != "trainable" and not choice.slot.train:
-            guess = self.plan.task.guessing_score(self.plan.data.targets("val"))
-            if guess is not None and score <= guess:
-                raise KdkitError(
-                    f"{scored}, no better than guessing. Its weights were probably trained on other classes or "
-                    "differently prepared inputs; `expect: 0` uses it all the same"
-                )
+        if profile.shape.logits is not None:
+            self.teachers[name] |= self._scores(f"teacher {name}", forward)
+            require_good_enough(self.plan, name, self.teachers[name]["val"])
 
     def _distil(self, weights: jobs.TeacherWeights, views: int | None) -> dict[str, Any]:
         def make_feed() -> Any:
@@ -165,14 +168,6 @@ class _Run:
             peer = self._ready(self.plan.teacher(name, trained.weights(position)))
             self._assess_teacher(name, partial(_teach, peer, self._ready(self.plan.student(trained.weights()))))
         return entry
-
-    def _deploy(self, choice: Choice, path: str) -> dict[str, Any]:
-        """A failure is recorded, so that the scores and the other bundles are kept."""
-        student = self.plan.student(self.folder.weights("student"))
-        try:
-            return deploy(choice, student, self.plan.task, self.plan.data, self.folder.path, path)
-        except KdkitError as error:
-            return {"use": choice.name, "path": path, "ran": False, "error": str(error), "options": choice.resolved()}
 
     def _student_entry(self, model: str, job: Job) -> tuple[dict[str, Any], Trained]:
         trained = self._train(model, job)
@@ -195,13 +190,16 @@ class _Run:
     def _scores(self, label: str, forward: Any) -> dict[str, Scores]:
         return score_splits(label, forward, self.plan.task, self.plan.data, self.plan.hardware.device)
 
-    def _introduce(self) -> None:
-        data, hardware = self.plan.data, self.plan.hardware
+    def _open_folder(self, views: int | None) -> None:
+        folder, data, hardware = self.folder, self.plan.data, self.plan.hardware
+        write_json(folder.record, {"format": FORMAT, "key": self.key, "views": views, "data": asdict(data.spec)})
+        write_text(folder.recipe, self.recipe.to_yaml())
+        write_text(folder.metrics, "")  # each training replays the epochs that it has behind it
+        with replacing(folder.trained_on) as scratch, scratch.open("wb") as file:
+            np.save(file, data.source.samples.identities[data.rows["train"]])
         counts = ", ".join(f"{len(rows)} {split}" for split, rows in data.rows.items())
         say(f"Run {self.folder.path}, on {hardware.device.type}")
         say(f"{'Synthetic data' if data.source.synthetic else 'Data'}: {len(data.spec.classes)} classes; {counts}")
-        if data.duplicates:
-            say(f"Left out of the scores, as copies of training samples: {first_few(data.duplicates)}")
         self._announce("run_started", {"name": self.recipe.run.name})
 
     @contextmanager

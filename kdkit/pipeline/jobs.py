@@ -9,7 +9,6 @@ from kdkit.pipeline.feed import ViewFeed
 from kdkit.pipeline.plan import Plan
 from kdkit.pipeline.teacher_outputs import OutputFiller
 from kdkit.pipeline.trained import Job, training_key
-from kdkit.recipe.model import Choice
 from kdkit.store.fingerprint import path_digest
 from kdkit.training.fit import Trainer
 from kdkit.training.hardware import choose_hardware
@@ -33,7 +32,8 @@ def teacher_job(plan: Plan, name: str) -> Job:
         feed = ViewFeed(plan.data, hardware.device, objective.task.views_per_sample, first_view)
         return Trainer(objective, feed, training, hardware, seed)
 
-    return Job(f"teacher {name}", training_key(plan, choice, task, training, seed, "teacher"), [choice], make_trainer)
+    key = training_key(plan, choice, task, training, seed, plan.own_weights.get(name), "teacher")
+    return Job(f"teacher {name}", key, [choice], make_trainer)
 
 
 def baseline_job(plan: Plan) -> Job:
@@ -44,8 +44,7 @@ def baseline_job(plan: Plan) -> Job:
         objective = Objective(plan.student(), plan.task)
         return Trainer(objective, plan.feed(plan.hardware), run.train, plan.hardware, run.seed)
 
-    key = training_key(plan, recipe.student, recipe.task, run.train, run.seed)
-    return Job("the baseline", key, [recipe.student], make_trainer)
+    return Job("the baseline", _student_key(plan), [recipe.student], make_trainer)
 
 
 def student_job(plan: Plan, weights: TeacherWeights, views: int | None, make_feed: Callable[[], ViewFeed]) -> Job:
@@ -56,13 +55,13 @@ def student_job(plan: Plan, weights: TeacherWeights, views: int | None, make_fee
         return Trainer(plan.distillation(), make_feed(), run.train, plan.hardware, run.seed)
 
     teaching = [
-        [_teacher_identity(choice, weights.get(name)) for name, choice in teachers.items()],
+        [_teacher_identity(plan, name, weights.get(name)) for name in teachers],
         [strategy.full_identity() for strategy in recipe.strategies.values()],
         recipe.task.full_identity(),
         views,
     ]
     alone = not teachers and views is None and recipe.task.slot.weight == 1  # then it is the baseline, and shared
-    key = training_key(plan, recipe.student, recipe.task, run.train, run.seed, *([] if alone else teaching))
+    key = _student_key(plan, *([] if alone else teaching))
     peers = [teachers[name] for name in plan.teachers_of_kind("trainable") if name in teachers]
     return Job("the student", key, [recipe.student, *peers], make_trainer, list(teachers))
 
@@ -82,6 +81,13 @@ def distillation_feed(plan: Plan, weights: TeacherWeights, views: int | None) ->
     return feed
 
 
-def _teacher_identity(choice: Choice, trained: Path | None) -> list[object]:
-    weights = trained or choice.slot.checkpoint
-    return [choice.identity(), weights and path_digest(weights), choice.slot.seed if not weights else None]
+def _student_key(plan: Plan, *teaching: object) -> str:
+    recipe, run = plan.recipe, plan.recipe.run
+    return training_key(plan, recipe.student, recipe.task, run.train, run.seed, plan.own_weights.get(""), *teaching)
+
+
+def _teacher_identity(plan: Plan, name: str, trained: Path | None) -> list[object]:
+    choice = plan.recipe.teachers[name]
+    if file := trained or choice.slot.checkpoint:
+        return [choice.identity(), path_digest(file)]
+    return [choice.identity(), plan.own_weights.get(name), choice.slot.seed]

@@ -41,19 +41,30 @@ def build_network(choice: Choice, data: DataSpec, seed: int, weights: Path | Non
     """With `weights` if given, or else the recipe's `checkpoint` if it has one."""
     with seeded(seed):
         network: Network = choice.component(choice.options, data)
-        if head := choice.parts.get("head"):
-            if not isinstance(layer := network.head(), nn.Linear):
-                raise KdkitError(f"`head` replaces a linear layer, and that of '{choice.name}' is not one")
-            new_head = head.component(head.options, layer.in_features, layer.out_features)
-            network.bare().set_submodule(str(network.head_layer), new_head)
-    if path := weights or choice.slot.checkpoint:
-        tensors, origin = read_weights(path)
+        tensors, path = None, weights or choice.slot.checkpoint
         mismatch = f"{path} does not fit '{choice.name}' as this recipe sets it up:"
-        tensors = network.adapt_checkpoint(strip_wrappers(tensors, network.bare()))
+        if path:
+            tensors, origin = read_weights(path)
+            tensors = network.adapt_checkpoint(strip_wrappers(tensors, network.bare()))
+            if weights is None:
+                _check_origin(origin, origin_of(choice, data), mismatch)
+        if head := choice.parts.get("head"):
+            # A checkpoint with the model's own head gives the backbone, provided that the new head is then trained.
+            will_train = weights is None and getattr(choice.slot, "train", True)
+            if will_train and tensors and f"{network.head_layer}.weight" in tensors:
+                load_exactly(network.bare(), tensors, mismatch)
+                tensors = None
+            _replace_head(network, head)
+    if tensors is not None:
         load_exactly(network.bare(), tensors, mismatch)
-        if weights is None:
-            _check_origin(origin, origin_of(choice, data), mismatch)
     return network
+
+
+def _replace_head(network: Network, head: Choice) -> None:
+    if not isinstance(layer := network.head(), nn.Linear):
+        raise KdkitError(f"`head` replaces a linear layer, and that of '{network.name}' is not one")
+    new_head = head.component(head.options, layer.in_features, layer.out_features)
+    network.bare().set_submodule(str(network.head_layer), new_head)
 
 
 def origin_of(choice: Choice, data: DataSpec) -> dict[str, Any]:

@@ -18,11 +18,12 @@ from kdkit.interfaces.values import OutputShape, Shapes
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
 from kdkit.pipeline.networks import build_network, measure, seeded
-from kdkit.pipeline.teacher_outputs import LiveTeacher
+from kdkit.pipeline.teacher_outputs import LiveTeacher, fields_of
 from kdkit.recipe.model import Recipe
 from kdkit.store.entries import Store
 from kdkit.training.hardware import Hardware, choose_hardware
 from kdkit.training.objective import Lesson, Objective, Term
+from kdkit.weights import digest_weights
 
 FEWEST_AUTO_VIEWS = 12  # a student memorises fewer than this
 MOST_USES_OF_A_VIEW = 10
@@ -62,10 +63,16 @@ class Plan:
         student_output, size = measure(student, partial(student, sample))
         self.student_profile = Profile(size, student_output.shape)
         self.teacher_profiles: dict[str, Profile] = {}
+        self.own_weights = {"": digest_weights(student)} if student.pretrained else {}
+        """Digests of the weights that constructors load by themselves, which no option covers. "" is the student."""
         for name in self.recipe.teachers:
             teacher = self.teacher(name)
+            if teacher.pretrained or teacher.kind == "lookup":
+                self.own_weights[name] = digest_weights(teacher)
             output, size = measure(teacher, partial(teacher.teach, sample, student_output))
             self.teacher_profiles[name] = Profile(size, output.shape)
+            if output.logits is None and self.recipe.teachers[name].slot.expect is not None:
+                raise KdkitError(f"teacher '{name}' gives features only, so there is no score to `expect`")
             if output.shape.logits not in (None, student_output.shape.logits):
                 raise KdkitError(
                     f"teacher '{name}' gives logits of shape {output.shape.logits}, "
@@ -130,6 +137,8 @@ class Plan:
             with self.hardware.autocast():
                 total, _ = objective(self.trial_lesson(2))
         except KeyError as error:
+            if not any(error.args[0] in profile.shape.features for profile in self.teacher_profiles.values()):
+                raise
             raise KdkitError(
                 f"a strategy looked for {error}, which is not there. It is given only the teachers' features that "
                 f"strategies list in `reads` ({', '.join(self.reads) or 'none'})"
@@ -143,6 +152,15 @@ class Plan:
         values = sum(math.prod(field) for field in fields if field is not None)
         return 4 * values * len(self.data.rows["train"]) * self.task.views_per_sample
 
+    def _outputs_repeat(self) -> bool:
+        """False if the data or a teacher is random beyond the view's own draws."""
+        one, other = (self.trial_lesson(2).frozen for _ in range(2))
+        return all(
+            torch.allclose(first, second, rtol=1e-2, atol=1e-2 * first.abs().max().item())
+            for name in self.teachers_of_kind("frozen")
+            for first, second in zip(fields_of(one[name]).values(), fields_of(other[name]).values(), strict=True)
+        )
+
     def choose_views(self) -> int | None:
         """How many views to store, or None to run the teachers live."""
         wanted, epochs = self.recipe.run.train.views, self.recipe.run.train.epochs
@@ -154,7 +172,7 @@ class Plan:
         if wanted == "auto":
             views = max(FEWEST_AUTO_VIEWS, math.ceil(epochs / MOST_USES_OF_A_VIEW))
             fits = views * self.bytes_per_view() <= room * MOST_OF_FREE_DISK["auto"]
-            return views if fits and views < epochs else None
+            return views if fits and views < epochs and self._outputs_repeat() else None
         views = min(wanted, epochs)
         if (needed := views * self.bytes_per_view()) > room * MOST_OF_FREE_DISK["asked"]:
             raise KdkitError(

@@ -22,6 +22,7 @@ class RunFolder:
         self.record = path / "run.json"
         self.recipe = path / "recipe.yaml"
         self.metrics = path / "metrics.jsonl"
+        self.trained_on = path / "trained_on.npy"
         self.result = path / "result.json"
 
     def weights(self, model: str) -> Path:
@@ -41,22 +42,16 @@ class RunFolder:
         if self.record.is_file():
             if (record := self.read_record())["key"] == key:
                 return record
-            raise KdkitError(f"{self.path} holds another run (its recipe, data or code differs); choose another --out")
+            raise KdkitError(
+                f"{self.path} holds another run: its recipe, data or code differs. Choose another --out; "
+                "whatever the two runs have in common is reused from the store"
+            )
         if self.path.is_file() or any(not file.name.startswith(".") for file in self.path.glob("*")):
             raise KdkitError(f"{self.path} is not empty and holds no run; choose another --out")
         return None
 
     def finished_result(self) -> dict[str, Any] | None:
-        """None also if the student or a bundle has been deleted since, so that running again restores it."""
-        if not (self.result.is_file() and self.weights("student").is_file()):
-            return None
-        result = dict(read_json(self.result))
-        return result if self.bundles() == result["deploy"] else None
-
-    def bundles(self) -> list[dict[str, Any]]:
-        """The entries of `result.json` whose bundles are still there."""
-        entries = read_json(self.result)["deploy"] if self.result.is_file() else []
-        return [entry for entry in entries if (self.path / entry["path"]).is_dir()]
+        return dict(read_json(self.result)) if self.result.is_file() and self.weights("student").is_file() else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -10,18 +10,25 @@ from kdkit.interfaces.data_source import Samples
 SPLITS = ("train", "val", "test")
 
 
-def split_rows(samples: Samples, validation_share: float, seed: int) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Each split's rows, and the ids of held-out samples that were left out as copies of training samples."""
+def split_rows(
+    samples: Samples, validation_share: float, seed: int, trained_on: np.ndarray | None = None
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """Each split's rows, and the ids of held-out samples that were left out as copies of training samples.
+
+    For a finished run, `trained_on` has the identities of what it learned from, and takes the place of a fresh cut.
+    """
     if unknown := sorted(set(samples.splits.tolist()) - set(SPLITS)):
         raise KdkitError(f"a sample's split is train, val or test, not {first_few(unknown)}")
-    rows = {split: np.flatnonzero(samples.splits == split) for split in SPLITS}
-    if not len(rows["val"]) and len(rows["train"]):
-        rows["val"] = _cut_validation(samples, rows["train"], validation_share, seed)
-        rows["train"] = np.setdiff1d(rows["train"], rows["val"])
+    rows, identities = {split: np.flatnonzero(samples.splits == split) for split in SPLITS}, samples.identities
+    if not len(rows["val"]) and len(train := rows["train"]):
+        if trained_on is None:
+            rows["val"] = _cut_validation(samples, train, validation_share, seed)
+        else:
+            rows["val"] = train[~np.isin(identities[train], trained_on)]
+        rows["train"] = np.setdiff1d(train, rows["val"])
     copies = []
-    for split in ("val", "test") if samples.digests is not None else ():
-        assert samples.digests is not None
-        is_copy = np.isin(samples.digests[rows[split]], samples.digests[rows["train"]])
+    for split in ("val", "test"):
+        is_copy = np.isin(identities[rows[split]], identities[rows["train"]] if trained_on is None else trained_on)
         copies += samples.ids[rows[split][is_copy]].tolist()
         rows[split] = rows[split][~is_copy]
     return rows, copies

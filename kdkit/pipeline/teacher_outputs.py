@@ -58,6 +58,8 @@ class StoredOutputs:
     def rows(self, view: int, positions: np.ndarray, device: torch.device) -> Output:
         if view != self._view:
             folder = self._folders[view]
+            if not folder.is_dir():
+                raise KdkitError(f"{folder} was deleted during this run; the same command stores it again and resumes")
             fields = read_json(folder / "fields.json")
             self._view = view
             self._arrays = {
@@ -124,7 +126,7 @@ class OutputFiller:
 
     def _compute(self, view: int, positions: np.ndarray) -> dict[str, torch.Tensor]:
         batch = self._data.viewed(self._rows[positions], view, self._teacher.hardware.device, self._copies)
-        return _fields(self._teacher(batch))
+        return fields_of(self._teacher(batch))
 
     def _fill(self, view: int, folder: Path) -> None:
         arrays: dict[str, np.memmap] = {}
@@ -150,14 +152,14 @@ class OutputFiller:
         # Unseeded on purpose: each run looks at other rows, and nothing that is trained depends on which.
         positions = np.random.default_rng().permutation(len(self._rows))[:ROWS_RECHECKED]
         hardware = self._teacher.hardware
-        stored = _fields(StoredOutputs([folder], self._teacher.reads).rows(0, positions, hardware.device))
+        stored = fields_of(StoredOutputs([folder], self._teacher.reads).rows(0, positions, hardware.device))
         return all(
             (stored[name] - fresh).norm() <= TOLERANCE[hardware.precision] * fresh.norm()
             for name, fresh in self._compute(view, positions).items()
         )
 
 
-def _fields(output: Output) -> dict[str, torch.Tensor]:
+def fields_of(output: Output) -> dict[str, torch.Tensor]:
     return output.features | ({} if output.logits is None else {_LOGITS: output.logits})
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kdkit.errors import KdkitError
 from kdkit.files import read_json, write_json
 from kdkit.interfaces.networks import Network
 from kdkit.pipeline.networks import origin_of
@@ -18,6 +19,7 @@ from kdkit.recipe.slots import Training
 from kdkit.store.fingerprint import by_contents, fingerprint, path_digest
 from kdkit.training.checkpoint import Checkpoint
 from kdkit.training.fit import Record, Trainer
+from kdkit.training.tally import NotFinite
 from kdkit.weights import write_weights
 
 _OUTCOME = "outcome.json"
@@ -81,7 +83,18 @@ def _train_into(entry: Trained, plan: Plan, job: Job, checkpoint: Checkpoint, lo
     def validate(network: Network) -> Record:
         return score(network.eval(), trainer.objective.task, plan.data, "val", trainer.fabric.device)
 
-    outcome = trainer.fit(f"Training {job.label}", validate, checkpoint, log)
+    try:
+        outcome = trainer.fit(f"Training {job.label}", validate, checkpoint, log)
+    except NotFinite as fault:
+        outcome, kept = trainer.outcome, ""
+        if outcome.kept_weights:
+            file = entry.folder / "last_good.safetensors"
+            write_weights(file, outcome.kept_weights[0], origin_of(job.models[0], plan.data.spec))
+            kept = f" Epoch {outcome.kept_epoch} is kept as a checkpoint: {file}"
+        raise KdkitError(
+            f"training {job.label}: not finite in epoch {len(outcome.history) + 1}: {fault}. "
+            f"Try a lower learning rate or loss weight, or `clip`.{kept}"
+        ) from None
     for position, (choice, weights) in enumerate(zip(job.models, outcome.kept_weights, strict=True)):
         write_weights(entry.weights(position), weights, origin_of(choice, plan.data.spec))
     summary = {"epoch": outcome.kept_epoch, "teachers": list(job.teacher_names), "history": outcome.history}

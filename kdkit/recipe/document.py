@@ -71,7 +71,9 @@ def _read_file(file: Path, chain: list[Path]) -> Document:
 def _with_parent(document: Document, folder: Path, chain: list[Path]) -> Document:
     values = document.values
     if isinstance(values.get("plugins"), list):
-        values["plugins"] = [str(folder / name) if isinstance(name, str) else name for name in values["plugins"]]
+        values["plugins"] = [
+            str(folder / os.path.expanduser(name)) if isinstance(name, str) else name for name in values["plugins"]
+        ]
     if (name := values.pop("extends", None)) is None:
         return _overlay(Document({}), document)
     try:
@@ -87,7 +89,21 @@ def _with_parent(document: Document, folder: Path, chain: list[Path]) -> Documen
 
 
 def _overlay(parent: Document, child: Document) -> Document:
-    return Document(_merge(parent.values, child.values), parent.origins | child.origins)
+    merged = Document(_merge(parent.values, child.values), parent.origins | child.origins)
+    _drop_removed_teachers(merged, _teacher_names(parent))
+    return merged
+
+
+def _teacher_names(document: Document) -> list[str]:
+    teachers = document.values.get("teachers")
+    return [name for name in teachers if teachers[name] is not None] if isinstance(teachers, dict) else []
+
+
+def _drop_removed_teachers(document: Document, earlier: list[str]) -> None:
+    """`null` removes a teacher. One that removes nothing stays, to be reported as a misspelling."""
+    for name in set(earlier) - set(_teacher_names(document)):
+        if isinstance(document.values["teachers"], dict):
+            document.values["teachers"].pop(name, None)
 
 
 def _merge(old: Any, new: Any) -> Any:
@@ -97,6 +113,8 @@ def _merge(old: Any, new: Any) -> Any:
     """
     if isinstance(new, list | tuple):
         return [_merge(None, item) for item in new]
+    if isinstance(new, str) and new.startswith(("~/", "~\\")):
+        return os.path.expanduser(new)  # no shell does it inside a recipe or after KEY=
     if not isinstance(new, Mapping):
         return new
     if not isinstance(old, dict) or new.get("use", old.get("use")) != old.get("use"):
@@ -121,7 +139,9 @@ def apply_override(document: Document, override: str) -> None:
             raise KdkitError(f"{origin}: '{path[-1]}' is a list of {len(node)}; name an item by its position, from 0")
         holder, path = node, (*path, int(part) if isinstance(node, list) else part)
         node = holder[path[-1]] if isinstance(holder, list) else holder.get(part)
+    teachers = _teacher_names(document)
     holder[path[-1]] = _merge(node, _parse(text, origin)[0])
+    _drop_removed_teachers(document, teachers)
     document.origins = {at: place for at, place in document.origins.items() if at[: len(path)] != path}
     document.origins[path] = origin
     for length in range(1, len(path)):

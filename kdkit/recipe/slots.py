@@ -78,7 +78,7 @@ class Training(Options):
     keep: Literal["best", "last"] = "best"
     """The epoch with the best validation score, or the last."""
     freeze: Literal["backbone"] | None = None
-    """Trains the head alone."""
+    """Trains the head alone, on the backbone of a `checkpoint`."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
 

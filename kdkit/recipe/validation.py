@@ -11,11 +11,12 @@ from kdkit.errors import KdkitError, suggest
 from kdkit.recipe.document import Document, KeyPath, RecipeSource, read_document
 from kdkit.recipe.model import Choice, Recipe
 from kdkit.recipe.problems import Problems
-from kdkit.recipe.slots import PARTS, SLOTS, RunSlot
+from kdkit.recipe.slots import PARTS, SLOTS, RunSlot, Training
 from kdkit.registry import KINDS, Registry
 
 BLOCKS = ("data", "task", "teachers", "student", "logits", "features", "deploy")
-TEACHER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")  # it becomes a file's name
+# It becomes a file's name, also on Windows.
+TEACHER_NAME = re.compile(r"(?!(aux|con|nul|prn|com\d|lpt\d)$)[a-z0-9][a-z0-9_-]{0,63}", re.IGNORECASE | re.ASCII)
 
 
 def load_recipe(source: RecipeSource, overrides: Sequence[str] = ()) -> Recipe:
@@ -101,10 +102,15 @@ class Checker:
             return {"": None}
         teachers: dict[str, Any] = {}
         for name, block in blocks.items():
-            if block is None:  # how an override or a child recipe removes one
+            if block is None:
+                others = [other for other in blocks if blocks[other] is not None]
+                self.problems.add(("teachers", name), f"there is no such teacher to remove; {suggest(name, others)}")
                 continue
             if not TEACHER_NAME.fullmatch(name) or name.lower() in map(str.lower, teachers):
-                self.problems.add(("teachers", name), "a teacher's name is unique text of letters, digits, _ and -")
+                self.problems.add(
+                    ("teachers", name),
+                    "a teacher's name is unique, of letters, digits, _ and -, and not one that Windows reserves",
+                )
             teachers[name] = self.choice("teachers", block, ("teachers", name))
         return teachers
 
@@ -118,8 +124,12 @@ class Checker:
                 self.problems.add(("teachers", name), "needs `checkpoint:` or `train:`; its weights would be random")
             if kind != "frozen" and slot.train:
                 self.problems.add(("teachers", name, "train"), f"a {kind} teacher is not trained beforehand")
+            if slot.train:
+                self._check_freeze(teacher, slot.train, ("teachers", name))
             if "task" in teacher.parts and not slot.train:
                 self.problems.add(("teachers", name, "task"), "has no effect without `train:`")
+        if recipe.student and recipe.run:
+            self._check_freeze(recipe.student, recipe.run.train, ())
         for key in ("logits", "features"):
             for strategy in filter(None, getattr(recipe, key)):
                 if not recipe.teachers:
@@ -134,3 +144,7 @@ class Checker:
                     self.problems.add((key,), message)
         if recipe.task and recipe.task.slot.weight == 0 and not (recipe.logits or recipe.features):
             self.problems.add(("task", "weight"), "is 0 and there is no strategy, so nothing would be learned")
+
+    def _check_freeze(self, model: Choice, training: Training, path: KeyPath) -> None:
+        if training.freeze and not (model.slot.checkpoint or model.component.pretrained):
+            self.problems.add((*path, "train", "freeze"), "needs a `checkpoint`; the frozen backbone would be random")

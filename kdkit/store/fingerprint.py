@@ -52,7 +52,7 @@ def path_digest(path: Path) -> str:
 
 @cache
 def source_digest(component: type) -> str:
-    """Covers the files of the class and of its bases, and all that those import from their own packages."""
+    """Covers the files of the class and of its bases, and what those import: from their own package, or the user's."""
     pending = [base.__module__ for base in component.__mro__ if base.__module__.split(".")[0] not in _FRAMEWORKS]
     sources: dict[str, bytes] = {}
     while pending:
@@ -62,7 +62,7 @@ def source_digest(component: type) -> str:
             return uuid.uuid4().hex  # defined in a notebook: nothing to compare, so never shared between sessions
         sources[name] = file.read_bytes().replace(b"\r\n", b"\n")
         package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-        pending += _own_imports(ast.parse(sources[name]), package)
+        pending += _followed_imports(ast.parse(sources[name]), package)
     return fingerprint(sorted(hashlib.sha256(source).hexdigest() for source in sources.values()))
 
 
@@ -74,16 +74,21 @@ def _source_file(module: str) -> Path | None:
     return Path(file) if file and file.endswith(".py") and Path(file).is_file() else None
 
 
-def _own_imports(tree: ast.AST, package: str) -> Iterator[str]:
-    root = package.split(".")[0]
-    for node in ast.walk(tree) if root else ():
+def _followed_imports(tree: ast.AST, package: str) -> Iterator[str]:
+    for node in ast.walk(tree):
         candidates = []
         if isinstance(node, ast.Import):
             candidates = [[alias.name] for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
             module = resolve_name("." * node.level + (node.module or ""), package)
             # `from a import b` names a submodule if there is one, and otherwise something in `a` itself.
             candidates = [[f"{module}.{alias.name}", module] for alias in node.names]
         for names in candidates:
-            if names[0].split(".")[0] == root:
+            if (root := names[0].split(".")[0]) == package.split(".")[0] or _is_users_own(root):
                 yield from [name for name in names if _source_file(name)][:1]
+
+
+def _is_users_own(top_level: str) -> bool:
+    """Not an installed library, whose upgrades should not retrain everything."""
+    file = None if top_level in _FRAMEWORKS else _source_file(top_level)
+    return file is not None and not {"site-packages", "dist-packages"} & set(file.parts)

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kdkit.errors import KdkitError
 from kdkit.interfaces.networks import Network
 from kdkit.progress import Advance, track
 from kdkit.recipe.slots import Training
@@ -62,20 +61,14 @@ class Trainer:
     def fit(
         self, label: str, validate: Callable[[Network], Record], checkpoint: Checkpoint, log: Callable[[Record], None]
     ) -> Outcome:
-        outcome = self._resume(checkpoint)
+        """Raises `NotFinite`, with `self.outcome` as it stood after the last good epoch."""
+        self.outcome = outcome = self._resume(checkpoint)
         for record in outcome.history:
             log(record)
         epochs, metric, done = self.training.epochs, self.objective.task.metric, len(outcome.history)
         with track(label, epochs * self.steps_per_epoch, done * self.steps_per_epoch) as advance:
             for epoch in range(done, epochs):
-                try:
-                    record = self.train_epoch(epoch, advance)
-                except NotFinite as fault:
-                    kept = f" The last good checkpoint is {checkpoint.path}." if checkpoint.path.exists() else ""
-                    raise KdkitError(
-                        f"{label}: not finite in epoch {epoch + 1}: {fault}. "
-                        f"Try a lower learning rate or loss weight, or `clip`.{kept}"
-                    ) from None
+                record = self.train_epoch(epoch, advance)
                 student: Any = self.average.module if self.average else self.objective.student
                 scores = validate(student)
                 if self.training.keep == "last" or not scores[metric] < outcome.kept_score:

@@ -80,4 +80,6 @@ class Objective(nn.Module):
 def _checked(term: Term, loss: object) -> Loss:
     if not isinstance(loss, Loss) or any(torch.as_tensor(v).dim() for v in (loss.value, *loss.statistics.values())):
         raise KdkitError(f"{term.name} must return a kdkit.Loss whose value and statistics are scalars")
+    if torch.is_grad_enabled() and not getattr(loss.value, "requires_grad", False):
+        raise KdkitError(f"{term.name} returns a value with no gradient, so it would teach nothing")
     return loss

@@ -33,7 +33,9 @@ class Tally:
             values = torch.stack([value.float() for value in logged.values()]).cpu()
             faulty = [name for name, finite in zip(logged, values.isfinite().tolist(), strict=True) if not finite]
             if "loss" in faulty:
-                raise NotFinite(", ".join(name for name in faulty if name != "loss") or "the total loss")
+                terms = ", ".join(name for name in faulty if name.startswith("loss.")) or "the total loss"
+                teachers = ", ".join(sorted({name.rpartition("/")[2] for name in faulty if "/" in name}))
+                raise NotFinite(terms + (f", against {teachers}" if teachers else ""))
             for name, value in zip(logged, values.tolist(), strict=True):
                 if name not in faulty:  # a statistic may be undefined on one batch
                     self._values[name].append(value)

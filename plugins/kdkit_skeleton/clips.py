@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import kdkit
-from kdkit_skeleton.edge.selector import LARGEST_FRACTION
+from kdkit_skeleton.edge.selector import CHANNELS, LARGEST_FRACTION
 
 FORMAT = 1
 MOST_UNPACKED_BYTES = 8 * 2**30  # of compressed arrays, which must be read into memory
@@ -53,7 +53,7 @@ class Clips:
             **aspect,
         }
 
-    @property
+    @cached_property
     def has_square_units(self) -> bool:
         """Whether x and y are known to share a unit, being pixels or having an aspect. Judged on the first frames."""
         first = self.keypoints[:10_000, :, [name.lower() in ("x", "y") for name in self.channels]]
@@ -61,12 +61,11 @@ class Clips:
 
 
 def read_packed(path: Path) -> Clips:
-    """`path` is the file, or a folder with a clips.npz."""
-    path = path / "clips.npz" if path.is_dir() else path
     try:
         arrays = _read_arrays(path)
     except Exception as error:  # zipfile, zlib and NumPy each fail in several ways
         raise kdkit.KdkitError(f"{path} cannot be read as packed clips (an .npz without pickles): {error}") from error
+    _accept_other_forms(arrays)
     if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
         raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
     return Clips(
@@ -115,6 +114,15 @@ def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> 
         return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
 
 
+def _accept_other_forms(arrays: dict[str, np.ndarray]) -> None:
+    """One aspect for all clips, and signers by name."""
+    if "aspect" in arrays and "lengths" in arrays and arrays["aspect"].ndim == 0:
+        arrays["aspect"] = np.full(arrays["lengths"].shape, arrays["aspect"])
+    if "signers" in arrays and arrays["signers"].dtype.kind == "U":
+        numbers = np.unique(arrays["signers"], return_inverse=True)[1]
+        arrays["signers"] = np.where(np.isin(arrays["signers"], ["", "-1"]), -1, numbers)
+
+
 def _structure_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
     if lacking := [key for key in ("format", "keypoints", *_NAMES, *_PER_CLIP) if key not in arrays]:
         yield f"it lacks {', '.join(lacking)}"
@@ -141,6 +149,8 @@ def _value_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
     for key in (*_NAMES, "ids"):
         if repeated := [name for name, count in Counter(arrays[key].tolist()).items() if count > 1]:
             yield f"`{key}` repeats {kdkit.first_few(repeated)}"
+    if unknown := [name for name in arrays["channels"].tolist() if name.lower() not in CHANNELS]:
+        yield f"`channels` are among {', '.join(CHANNELS)}, not {kdkit.first_few(unknown)}"
     aspect = arrays.get("aspect", np.ones(len(ids)))
     wrong_clips = {
         "no frames": arrays["lengths"] < 1,

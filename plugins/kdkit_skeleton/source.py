@@ -21,6 +21,7 @@ from kdkit_skeleton.views import Augment, view_joints, view_times
 
 
 class ClipSource(kdkit.DataSource):
+    view_options = ("augment", "frames")
     time_axis = 2
 
     class Options(kdkit.Options):

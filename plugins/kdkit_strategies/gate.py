@@ -19,7 +19,7 @@ class GateOptions(kdkit.Options):
     gate_width: PositiveInt = 128
     """The gate's hidden units."""
     gate_regulariser: NonNegativeFloat = 2.0
-    """The pull towards equal shares. At 0, the published gate, it settles on the teacher nearest the student."""
+    """The pull towards equal shares. At 0, as published, the gate settles on the teacher nearest the student."""
 
 
 @dataclass(frozen=True)

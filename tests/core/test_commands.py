@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import kdkit
-from support.clips import inputs, open_source, pack
+from support.clips import inputs, open_source, pack, random_clip
 from support.runs import TRAIN, alone, distilled, entries, history, write_recipe
 
 
@@ -21,7 +21,7 @@ def test_a_run_leaves_the_documented_files_and_figures(cli):
 
     assert re.fullmatch(r"runs/a-b-c-[0-9a-f]{8}", run.as_posix())
     assert {file.name for file in run.glob("[!.]*")} == {
-        *("run.json", "recipe.yaml", "result.json", "metrics.jsonl"),
+        *("run.json", "trained_on.npy", "recipe.yaml", "result.json", "metrics.jsonl"),
         *("student.safetensors", "baseline.safetensors", "teachers", "deploy"),
     }
     assert json.loads((run / "result.json").read_bytes()) == result
@@ -38,7 +38,7 @@ def test_a_run_leaves_the_documented_files_and_figures(cli):
 
     table = cli("run", "recipe.yaml")
     assert all(words in table.out for words in ("SYNTHETIC", "teacher a", "student alone", "student, distilled", " ms"))
-    assert "already finished" in table.err
+    assert "already trained" in table.err
     assert "\x1b" not in done.err + table.out
 
     shutil.rmtree(run / "deploy")
@@ -100,16 +100,27 @@ def test_eval_gives_what_the_loaded_module_scores(cli, finished):
 
 
 def test_eval_on_other_data_matches_classes_by_name(cli, finished):
-    rows = np.flatnonzero(open_source("clips.npz").samples.splits == "train")
-    splits = np.where(np.isin(np.arange(24), rows), "test", "val")
-    pack("other.npz", classes=["üç", "two", "one", "unused"], labels=2 - np.arange(24) % 3, splits=splits)
-    elsewhere = kdkit.evaluate(finished["run"], ["data.path=other.npz"])["scores"]["student"]["test"]
-    assert elsewhere == kdkit.evaluate(finished["run"], splits=["train"])["scores"]["student"]["train"]
+    pack("other.npz", classes=["üç", "two", "one", "unused"], labels=2 - np.arange(24) % 3)
+    renamed = kdkit.evaluate(finished["run"], ["data.path=other.npz"], splits=["train", "test"])
+    assert renamed["scores"] == kdkit.evaluate(finished["run"], splits=["train", "test"])["scores"]
 
     pack("new.npz", classes=["one", "two", "four"])
     for override, cause in [("data.path=new.npz", "never learned: four"), ("data.layout=hands20", "differs in layout")]:
         assert cause in cli("eval", finished["run"], override).err
     assert "only `data`" in cli("eval", finished["run"], "student.size=m").err
+
+
+def test_eval_never_scores_what_the_run_trained_on_as_held_out(cli):
+    result = kdkit.run(alone(data={"use": "keypoints", "path": pack(splits=["train"] * 24), "frames": 8}))
+    assert (result["data"]["train"], result["data"]["val"]) == (20, 4)
+    for overrides in ([], ["data.seed=1", "data.validation_share=0.5"]):
+        report = kdkit.evaluate(result["run"], overrides)
+        assert (report["data"], report["scores"]["student"]["val"]) == (result["data"], result["student"]["val"])
+
+    relabelled = kdkit.evaluate(result["run"], [f"data.path={pack('test.npz', splits=['test'] * 24)}"])["data"]
+    assert (relabelled["test"], len(relabelled["duplicates_left_out"])) == (4, 20)
+    unseen = pack("unseen.npz", [random_clip(seed) for seed in range(50, 60)], splits=["train"] * 10)
+    assert kdkit.evaluate(result["run"], [f"data.path={unseen}"])["data"]["val"] == 10
 
 
 def test_a_run_from_a_newer_format_is_refused(cli, finished):

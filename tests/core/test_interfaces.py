@@ -63,7 +63,9 @@ def test_dict_inputs_train_and_deploy():
     assert [bundle["val"] for bundle in result["deploy"]] == [result["student"]["val"]] * 2
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("vector", "scalars"), ("undeclared", "`reads`")])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("vector", "scalars"), ("undeclared", "`reads`"), ("detached", "no gradient")]
+)
 def test_a_faulty_strategy_is_caught_before_the_teachers_train(fault, cause):
     assert cause in refusal(toy(teachers={"a": LEARNER}, logits={"use": "probe", "fault": fault}))
     assert not entries("models")
@@ -73,13 +75,14 @@ def test_a_plugin_sees_the_run_as_events():
     kdkit.run(toy())
     assert Path("events.txt").read_text(encoding="utf-8").split() == [
         *("run_started", "teachers", "teacher_outputs", "student:1", "student:2", "student:3"),
-        *("distill", "deploy", "run_finished"),
+        *("distill", "run_finished"),
     ]
 
 
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
+        ("def kdkit_students(): return []", "`@kdkit.hookimpl` missing"),
         ("import nothing_here", "failed to load: ModuleNotFoundError"),
         ("@kdkit.hookimpl\ndef kdkit_logit_strategy(): ...", "kdkit_logit_strategy"),
         ("@kdkit.hookimpl\ndef kdkit_students(): return [int]", "not a subclass of kdkit.Student"),

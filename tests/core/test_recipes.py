@@ -62,6 +62,7 @@ baselin: true
         (distilled(teachers={"a": "ctrgcn"}), "needs `checkpoint:` or `train:`"),
         (distilled(teachers={"a": {"use": "ctrgcn", "checkpoint": "gone.pt"}}), "gone.pt does not exist"),
         (distilled(teachers={"../a": teacher(1)}), "a teacher's name"),
+        (distilled(teachers={"AUX": teacher(1)}), "Windows reserves"),
         (distilled(teachers=[teacher(1)]), "give each teacher a name"),
         (distilled(plugins=[TOYS], task="heatmaps"), "does not suit the task 'heatmaps'"),
         (alone(train={"schedule": "step"}), "needs `milestones`"),
@@ -90,7 +91,7 @@ def test_a_value_of_the_wrong_kind_never_crashes(key, value):
 
 
 def test_a_child_merges_into_its_parent_and_finds_it_and_its_plugins_beside_itself():
-    write("shared/tools.py", "")
+    write("shared/tools.py", "import kdkit\n@kdkit.hookimpl\ndef kdkit_event(event): ...")
     write("shared/base.yaml", BASE + "plugins: [tools.py]\ntrain: {epochs: 7, lr: 0.5}\ntask: {label_smoothing: 0.1}")
     child = write("mine/child.yaml", "extends: ../shared/base.yaml\ntrain: {epochs: 9}\nstudent: {use: stgcn}")
     recipe = resolved(child)
@@ -113,6 +114,9 @@ def test_overrides_reach_any_key_and_leave_aliases_alone():
     assert recipe["logits"] == [{"use": "aver", "temperature": 4, "weight": 1}]
     assert (recipe["deploy"][0]["threads"], recipe["features"], recipe["train"]["lr"]) == (2, [], 0.1)
     assert "list of 2" in refusal("quickstart", ["deploy.5.threads=2"])
+    assert "no such teacher to remove; did you mean 'ctr'" in refusal("quickstart", ["teachers.ctrr=null"])
+    assert list(resolved({"extends": "quickstart", "teachers": {"sl": None}})["teachers"]) == ["ctr", "td"]
+    assert str(Path.home() / "no such file") in refusal("magkd_autsl", ["data.path=~/no such file"])
     assert "KEY=VALUE" in refusal("quickstart", ["train.epochs"])
 
 
@@ -165,7 +169,7 @@ def test_the_autsl_recipe_says_where_its_data_comes_from():
 def test_shipped_recipes_fit_the_schema_and_their_components(file, cli):
     schema, recipe = json.loads(cli("schema").out), YAML(typ="safe").load(file)
     jsonschema.validate(recipe, schema)
-    jsonschema.validate(resolved(file, *([] if file.stem == "quickstart" else ["data.path=."])), schema)
+    jsonschema.validate(resolved(file, *([] if file.stem == "quickstart" else [f"data.path={file}"])), schema)
     for mistake in ({"student": {"use": "stagcn", "sise": "m"}}, {"logits": [{"use": "mag", "mask": "firm"}]}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(recipe | mistake, schema)

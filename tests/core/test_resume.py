@@ -73,7 +73,8 @@ def test_kill_9_while_training_filling_and_deploying(uninterrupted):
             while process.poll() is None and not ("*" in moment and any(Path().glob(moment))):
                 time.sleep(0.002)
             process.kill()
-        assert not Path("run/result.json").exists()
+        assert process.returncode != 0
+        assert not Path("run/deploy/onnxruntime").exists()
     assert_same_run(kdkit.run("recipe.yaml", out="run"), uninterrupted)
 
 

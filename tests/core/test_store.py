@@ -52,6 +52,12 @@ def test_data_is_known_by_its_contents_and_not_its_path():
 
     assert made(on(pack("a.npz"))) == (2, 2)
     assert made(on(shutil.copy("a.npz", "b.npz"))) == (0, 0)
+    Path("folder").mkdir()
+    for name in ("clips.npz", "notes.npz"):
+        shutil.copy("a.npz", f"folder/{name}")
+    assert made(on("folder")) == (0, 0)
+    assert made(on("folder"), "data.augment.jitter=0") == (2, 2)
+    assert len(entries("data")) == 1
     assert made(on(pack("a.npz", [random_clip(100 + seed) for seed in range(24)]))) == (2, 2)
 
 
@@ -73,16 +79,18 @@ def test_a_components_fingerprint_follows_its_imports(monkeypatch):
     package = Path("mypack")
     package.mkdir()
     files = {"__init__": "", "main": "from .numbers import SIZE\nclass Thing: ...", "numbers": "SIZE = 1", "other": ""}
+    files["numbers"] = "from myhelper import SIZE"
+    Path("myhelper.py").write_text("SIZE = 1", encoding="utf-8")
     for name, text in files.items():
         (package / f"{name}.py").write_text(text, encoding="utf-8")
     monkeypatch.syspath_prepend(Path.cwd())
     from mypack.main import Thing
 
     digests = [source_digest.__wrapped__(Thing)]
-    for name in ("other", "numbers"):
-        (package / f"{name}.py").write_text("SIZE = 2", encoding="utf-8")
+    for name in ("mypack/other", "myhelper", "mypack/numbers"):
+        Path(f"{name}.py").write_text("SIZE = 2", encoding="utf-8")
         digests.append(source_digest.__wrapped__(Thing))
-    assert digests[0] == digests[1] != digests[2]
+    assert digests[0] == digests[1] != digests[2] != digests[3]
 
 
 def test_stored_outputs_teach_what_live_teachers_do():
@@ -131,10 +139,19 @@ def test_stale_outputs_are_replaced_by_a_fresh_entry(monkeypatch):
     assert same_weights(weights(repaired), weights(kdkit.run(taught(1, seed=1), out="clean")))
 
 
-def test_a_teacher_that_never_repeats_itself_is_named():
-    recipe = taught(teachers={"moody": LEARNER | {"quirk": "random"}})
-    assert "teacher 'moody' does not repeat" in refusal(recipe)
-    assert kdkit.run(recipe, ["train.views=live"])["views"] == "live"
+def test_a_teacher_that_does_not_repeat_itself_is_named_and_auto_runs_a_random_one_live():
+    for quirk in ("random", "crowd"):
+        assert "teacher 'moody' does not repeat" in refusal(taught(teachers={"moody": LEARNER | {"quirk": quirk}}))
+    assert (
+        kdkit.run(taught("auto", teachers={"a": LEARNER | {"quirk": "random"}}), ["train.epochs=13"])["views"] == "live"
+    )
+
+
+def test_weights_that_a_teacher_loads_by_itself_are_part_of_the_key(monkeypatch):
+    recipe = taught(1, teachers={"a": "embedder"}, logits=None, features="static_average")
+    kdkit.run(recipe)
+    monkeypatch.setenv("EMBEDDER_GAIN", "3")
+    assert made(recipe) == (1, 1)
 
 
 def test_a_truncated_entry_is_made_again():
@@ -145,7 +162,7 @@ def test_a_truncated_entry_is_made_again():
 
 
 def test_deleting_the_store_loses_nothing_that_a_finished_run_needs(cli):
-    result = kdkit.run(distilled())
+    result = kdkit.run(recipe := distilled(deploy={"use": "onnxruntime", "check_samples": 0}))
     listing = json.loads(cli("store", "--json").out)["entries"]
     assert sorted(entry["kind"] for entry in listing) == ["data", *["models"] * 3, *["outputs"] * 4]
     assert re.search(r"outputs .* teacher a \(signconv\) +2 ", cli("store").out)
@@ -155,7 +172,9 @@ def test_deleting_the_store_loses_nothing_that_a_finished_run_needs(cli):
     assert "Deleted 4 entries" in cli("store", "--delete").out
 
     assert entries("data") == [Path(".kdkit/data/mine")]
-    assert kdkit.run(distilled()) == result
+    assert kdkit.run(recipe) == result
+    shutil.rmtree(Path(result["run"], "deploy"))
+    assert kdkit.run(recipe)["deploy"][0]["checksum"] == result["deploy"][0]["checksum"]
     assert not entries("models")
     assert kdkit.evaluate(result["run"])["scores"]["student"]["test"] == result["student"]["test"]
     assert isinstance(kdkit.load(result["run"], "teachers/a"), torch.nn.Module)

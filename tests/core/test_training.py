@@ -95,21 +95,25 @@ def test_strategies_get_float32_under_mixed_precision():
 def test_a_loss_that_is_not_finite_stops_the_run_names_the_term_and_keeps_a_good_checkpoint():
     message = refusal(toy(teachers=TAUGHT, logits=["aver", {"use": "probe", "fault": "nan"}], train=training()))
     assert "not finite in epoch 4: loss.logits.probe." in message
-    (checkpoint,) = Path(".kdkit").rglob("checkpoint.pt")
-    assert str(checkpoint.absolute()) in message
-    assert all(tensor.isfinite().all() for tensor in torch.load(checkpoint)["objective"].values())
     assert not list(Path("runs").glob("*/student.safetensors"))
+    student = {"use": "perceptron", "checkpoint": message.partition("Epoch 3 is kept as a checkpoint: ")[2]}
+    assert kdkit.run(toy(student=student))["student"]["val"]["top1"] > 0.6
 
 
-def test_freezing_the_backbone_trains_a_new_head_alone():
+def test_freezing_a_checkpoints_backbone_trains_a_new_head_alone():
+    first = kdkit.run(toy())
     student = {"use": "perceptron", "head": {"use": "mlp", "hidden": 5}}
+    assert "backbone would be random" in refusal(toy(student=student, train=training(freeze="backbone")))
+    student["checkpoint"] = first["run"] + "/student.safetensors"
     short, long = (
         weights(kdkit.run(toy(student=student, train=training(epochs=n, freeze="backbone")))) for n in (1, 3)
     )
-    assert {key for key in short if not torch.equal(short[key], long[key])} == {
-        f"fc.layers.{layer}.{name}" for layer in (0, 2) for name in ("weight", "bias")
-    }
+    for key, tensor in long.items():
+        assert (
+            not torch.equal(tensor, short[key]) if key.startswith("fc.") else torch.equal(tensor, weights(first)[key])
+        )
     assert short["fc.layers.0.weight"].shape == (5, 8)
+    assert "missing: fc.layers" in refusal(toy(teachers={"untrained_head": student}, logits="aver"))
 
 
 def test_a_run_leaves_the_callers_random_stream_alone():

@@ -26,8 +26,16 @@ def test_compressed_and_mapped_files_give_the_same():
 def test_a_folder_other_spellings_and_fortran_order_give_the_same():
     clean = open_source(pack("clean.npz"))
     splits = [{"val": "Validation"}.get(split, split.upper() + " ") for split in clean.samples.splits]
-    pack("clips.npz", splits=splits, keypoints=np.asfortranarray(clean.clips.keypoints), channels=["X", "Y"])
+    pack(
+        "clips.npz",
+        splits=splits,
+        keypoints=np.asfortranarray(clean.clips.keypoints),
+        channels=["X", "Y"],
+        aspect=1.0,
+        signers=["ann", "bo", ""] * 8,
+    )
     other = open_source(".")
+    assert other.samples.groups[:4].tolist() == [1, 2, -1, 1]
     assert other.samples.splits.tolist() == clean.samples.splits.tolist()
     assert torch.equal(inputs(other, range(24)), inputs(clean, range(24)))
 
@@ -46,6 +54,8 @@ def test_a_folder_other_spellings_and_fortran_order_give_the_same():
         ({"aspect": np.zeros(24)}, "`aspect`"),
         ({"classes": np.array(["a", "b", None], object)}, "Python objects"),
         ({"joints": [f"j{n}" for n in range(27)]}, "lacks the joints nose"),
+        ({"channels": ["x", "why"]}, "not why"),
+        ({"aspect": 1.5}, "look like pixels"),
         ({"channels": ["x", "confidence"]}, "needs y"),
     ],
 )

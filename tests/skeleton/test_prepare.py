@@ -21,8 +21,8 @@ LAYOUTS = {
 def preparers(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("clips"))
-        sources = {name: open_source(pack(), layout=layout, frames=5) for name, layout in LAYOUTS.items()}
-        sources["fractions"] = open_source(pack(clips=[random_clip(seed) / 512 for seed in range(9)]), frames=5)
+        sources = {name: open_source(pack(f"{name}.npz"), layout=layout, frames=5) for name, layout in LAYOUTS.items()}
+        sources["fractions"] = open_source(pack("small.npz", [random_clip(seed) / 512 for seed in range(9)]), frames=5)
         return {name: Preparer(source.edge().settings) for name, source in sources.items()}
 
 
@@ -65,7 +65,7 @@ def test_every_way_of_marking_a_missing_point_gives_the_same(preparers):
     missing = np.isnan(clip[..., :1])
     unsure = np.concatenate([np.where(missing, 123.0, clip), ~missing * 0.8], axis=2)
     expected = prepared(preparers["sign27"], clip)
-    for raw in (np.nan_to_num(clip), {"keypoints": unsure, "channels": ["x", "y", "confidence"]}):
+    for raw in (np.nan_to_num(clip), {"keypoints": unsure, "channels": ["x", "y", "Visibility"]}):
         np.testing.assert_allclose(prepared(preparers["sign27"], raw), expected, atol=1e-6)
 
 

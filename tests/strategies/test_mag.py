@@ -24,9 +24,9 @@ def known_step(seed=0, **others):
 def with_gate(name, given, gate, **options):
     """The strategy with its gate held at these shares."""
     made = strategy(name, given, **options)
-    with torch.no_grad():
-        made.gate.scores.weight.zero_()
-        made.gate.scores.bias.copy_(torch.tensor(gate).log())
+    *_, scores = made.gate.children()
+    scores.weight.data.zero_()
+    scores.bias.data = torch.tensor(gate).log()
     return made
 
 
@@ -82,7 +82,7 @@ def test_the_literal_loss_is_the_sample_codes():
 
 @pytest.mark.parametrize("scale", [0.1, 1, 10])
 @pytest.mark.parametrize(("options", "collapses"), [({}, False), ({"gate_regulariser": 0}, True)])
-def test_only_the_published_gate_collapses_onto_the_nearest_teacher(scale, options, collapses):
+def test_only_an_unregularised_gate_collapses_onto_the_nearest_teacher(scale, options, collapses):
     torch.manual_seed(1)
     student = torch.randn(64, 10)
     teachers = torch.stack([student + scale * spread * torch.randn(64, 10) for spread in (0.1, 1, 1)])

@@ -30,7 +30,7 @@ def read_clips(path: str) -> List[Tuple[str, Any]]:
         raise ValueError("as packed clips, it lacks {}".format(", ".join(lacking)))
     clips = []
     for row, keypoints in enumerate(np.split(clip["keypoints"], np.cumsum(clip["lengths"])[:-1])):
-        aspect = clip["aspect"][row] if "aspect" in clip else None
+        aspect = np.broadcast_to(clip["aspect"], clip["lengths"].shape)[row] if "aspect" in clip else None
         raw = dict({key: clip[key] for key in _DESCRIPTION}, keypoints=keypoints, aspect=aspect)
         clips.append(("{}:{}".format(path, clip["ids"][row]), raw))
     return clips

@@ -6,6 +6,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 
 AXES = ("x", "y", "z")
+CHANNELS = {"x": "x", "y": "y", "z": "z", "confidence": "confidence", "visibility": "confidence", "score": "confidence"}
 KEYS = ("keypoints", "joints", "channels", "aspect", "resample_to")
 # An estimator may place a joint outside the frame, but not this far; pixel coordinates always go beyond it.
 LARGEST_FRACTION = 4.0
@@ -56,6 +57,9 @@ class Selector:
         """Where the layout's coordinates, then any confidence, are in a flattened frame."""
         joints = _named(given_joints, shape[0], [self.source["joints"], self.joints], "joints")
         channels = _named(given_channels, shape[1], [self.source["channels"], self.axes], "channels")
+        for name in set(channels) - set(CHANNELS):
+            raise ValueError("channels are among {}, not {}".format(", ".join(CHANNELS), name))
+        channels = [CHANNELS[name] for name in channels]
         for kind, wanted, given in (("joints", self.joints, joints), ("channels", self.axes, channels)):
             lacking = [name for name in wanted if name.lower() not in given]
             if lacking:
@@ -66,11 +70,11 @@ class Selector:
 
 
 def _keypoints(raw: Dict[str, Any]) -> np.ndarray:
+    if "keypoints" not in raw:
+        raise ValueError("a clip given as a dict needs `keypoints`")
     for key in raw.keys() - KEYS:  # other keys are the user's own, but a near miss would be ignored in silence
         for meant in set(difflib.get_close_matches(str(key).lower(), KEYS, 1, 0.65)) - raw.keys():
             raise ValueError("the clip has `{}`; did you mean `{}`?".format(key, meant))
-    if "keypoints" not in raw:
-        raise ValueError("a clip given as a dict needs `keypoints`")
     try:
         keypoints = np.asarray(raw["keypoints"])
         keypoints = keypoints if keypoints.dtype.kind in "fiu" else keypoints.astype(float)  # None becomes NaN

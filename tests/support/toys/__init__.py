@@ -72,10 +72,8 @@ class Quirk(nn.Module):
         match self.kind:
             case "random":
                 return x + torch.randn_like(x)
-            case "huge":
-                return x * 1e6
-            case "nan":
-                return x * float("nan")
+            case "crowd":  # each sample's output depends on the rest of its batch
+                return x * len(x)
             case "squares":  # far beyond FP16 in the middle, and ordinary again at the end
                 big = x * 2000
                 return big / (big * big).mean(1, keepdim=True).sqrt()
@@ -144,8 +142,12 @@ class Embedder(kdkit.Teacher):
     name = "embedder"
     pretrained = True
 
+    def __init__(self, options, data):
+        super().__init__(options, data)
+        self.register_buffer("gain", torch.tensor(float(os.environ.get("EMBEDDER_GAIN", "2"))))
+
     def forward(self, batch):
-        return kdkit.Output(None, {"pooled": batch.inputs[:, :4] * 2, "unused": batch.inputs})
+        return kdkit.Output(None, {"pooled": batch.inputs[:, :4] * self.gain, "unused": batch.inputs})
 
 
 class TwoViews(Classification):
@@ -170,12 +172,14 @@ class Probe(kdkit.LogitStrategy):
     name = "probe"
 
     class Options(kdkit.Options):
-        fault: Literal["none", "nan", "vector", "undeclared"] = "none"
+        fault: Literal["none", "nan", "vector", "undeclared", "detached"] = "none"
 
     def forward(self, step):
         value = kdkit.soft_kl(step.student.logits[:, None], step.teacher_logits)
         if self.options.fault == "undeclared":
             return step.teachers["a"].features["pooled"]
+        if self.options.fault == "detached":
+            value = value.detach()
         if self.options.fault == "nan" and step.progress > 0.5:
             value = value * float("nan")
         tensors = [step.student.logits, step.teacher_logits, *step.student.features.values()]
