@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,10 +33,10 @@ def write_onnx(export: kdkit.Export, path: Path, opset: int, options: Any) -> on
     return model
 
 
-def heavy_layers(model: onnx.ModelProto) -> list[str]:
-    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
-    return [
-        node.name
-        for node in model.graph.node
-        if node.op_type in ("Conv", "Gemm", "MatMul") and sizes.get(node.input[1], 0) >= FEWEST_WEIGHTS_QUANTISED
-    ]
+def layers_to_quantise(weight_counts: dict[str, int]) -> list[str]:
+    """From each product or convolution's number of weights, in the order that they run."""
+    large = [name for name, count in weight_counts.items() if count >= FEWEST_WEIGHTS_QUANTISED]
+    # The first sees the raw input's outliers, for which one 8-bit range is too coarse.
+    if not large[1:]:
+        raise kdkit.KdkitError("this student has no layer large enough to gain from INT8; use `precision: fp32`")
+    return large[1:]

@@ -1,13 +1,14 @@
 """The `onnxruntime` deployer."""
 
 import logging
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import kdkit
 from kdkit_deploy.edge import onnxruntime_backend
-from kdkit_deploy.graphs import heavy_layers, write_onnx
+from kdkit_deploy.graphs import layers_to_quantise, write_onnx
 from kdkit_deploy.options import CpuOptions, Int8Options, ShapeOptions, python_package
 
 MODEL = "model.onnx"
@@ -25,9 +26,8 @@ class OnnxRuntime(kdkit.Deployer):
     def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
         options = self.options
         model = write_onnx(export, folder / MODEL, OPSET, options)
-        details = {"opset": OPSET}
         if options.precision == "int8":
-            details["int8_layers"] = _quantise(model, export.samples("train", options.calibration_samples), folder)
+            _quantise(model, export.samples("train", options.calibration_samples), folder)
         return kdkit.Conversion(
             model=MODEL,
             backend=kdkit.Edge(onnxruntime_backend, {"threads": options.threads}),
@@ -35,19 +35,20 @@ class OnnxRuntime(kdkit.Deployer):
             precision=options.precision,
             max_batch=options.max_batch,
             frames=options.frames,
-            details=details,
+            details={"opset": OPSET},
         )
 
 
-def _quantise(model: Any, samples: Iterator[Any], folder: Path) -> int:
+def _quantise(model: Any, samples: Iterator[Any], folder: Path) -> None:
     from onnxruntime import quantization
 
     class Reader(quantization.CalibrationDataReader):
         def get_next(self) -> Any:
             return next(samples, None)
 
-    if not (layers := heavy_layers(model)):
-        raise kdkit.KdkitError("this student has no layer large enough to gain from INT8; use `precision: fp32`")
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in model.graph.initializer}
+    products = [node for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    layers = layers_to_quantise({node.name: sizes.get(node.input[1], 0) for node in products})
     logging.disable(logging.WARNING)  # it advises the pre-processing that `write_onnx` has done
     try:
         quantization.quantize_static(
@@ -62,4 +63,3 @@ def _quantise(model: Any, samples: Iterator[Any], folder: Path) -> int:
         )
     finally:
         logging.disable(logging.NOTSET)
-    return len(layers)

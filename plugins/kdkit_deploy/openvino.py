@@ -9,7 +9,7 @@ from typing import Any
 
 import kdkit
 from kdkit_deploy.edge import openvino_backend
-from kdkit_deploy.graphs import FEWEST_WEIGHTS_QUANTISED, write_onnx
+from kdkit_deploy.graphs import layers_to_quantise, write_onnx
 from kdkit_deploy.options import CpuOptions, Int8Options, ShapeOptions, python_package
 
 GRAPH, WEIGHTS = "model.xml", "model.bin"
@@ -48,23 +48,24 @@ class OpenVino(kdkit.Deployer):
 def _quantise(model: Any, samples: list[Any]) -> Any:
     nncf = kdkit.import_extra("nncf", "openvino")
     nncf.set_log_level(logging.ERROR)
+    # Its default range is the mean of the samples' extremes, which clips every unusual sample.
+    extremes = kdkit.import_extra("nncf.quantization.range_estimator", "openvino").RangeEstimatorParametersSet.MINMAX
     with contextlib.redirect_stdout(io.StringIO()):  # its progress bars would spoil `--json`
         return nncf.quantize(
             model,
             nncf.Dataset(samples),
             subset_size=len(samples),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.IgnoredScope(names=_light_operations(model), validate=False),
+            ignored_scope=nncf.IgnoredScope(names=_left_in_float(model), validate=False),
+            advanced_parameters=nncf.AdvancedQuantizationParameters(activations_range_estimator_params=extremes),
         )
 
 
-def _light_operations(model: Any) -> list[str]:
+def _left_in_float(model: Any) -> list[str]:
     def weights(operation: Any) -> int:
         sources = (value.get_node() for value in operation.input_values())
         return max((math.prod(node.shape) for node in sources if node.get_type_name() == "Constant"), default=0)
 
-    return [
-        operation.get_friendly_name()
-        for operation in model.get_ops()
-        if operation.get_type_name() not in ("MatMul", "Convolution") or weights(operation) < FEWEST_WEIGHTS_QUANTISED
-    ]
+    operations = {operation.get_friendly_name(): operation for operation in model.get_ordered_ops()}
+    products = {name: op for name, op in operations.items() if op.get_type_name() in ("MatMul", "Convolution")}
+    return sorted(set(operations) - set(layers_to_quantise({name: weights(op) for name, op in products.items()})))
