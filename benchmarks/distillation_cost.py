@@ -19,6 +19,7 @@ from safetensors.torch import save_file
 import kdkit
 from kdkit.pipeline import jobs
 from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.view_count import choose_views
 from kdkit.recipe.validation import load_recipe
 from kdkit.store.entries import Store
 from kdkit.training.fit import Trainer
@@ -73,7 +74,7 @@ def main() -> None:
             "train": {"epochs": EPOCHS, "batch_size": BATCH, "precision": precision},
         }
         plan = Plan(load_recipe(recipe), Store())
-        views = plan.choose_views()
+        views = choose_views(plan)
         assert views is not None
         make_feed = partial(jobs.distillation_feed, plan, dict.fromkeys(TEACHERS), VIEWS_TIMED)
 

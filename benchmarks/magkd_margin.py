@@ -16,7 +16,7 @@ from common import save
 import kdkit
 
 RECIPE = Path(__file__).with_name("magkd_hands.yaml")
-ALONE = ["teachers=null", "logits=null", "features=null"]
+ALONE = ["teachers=null", "logits=null", "features=null", "student.dropout=0.2"]  # its own best, on validation data
 VARIANTS = {
     "alone": ALONE,
     "mag": [],

@@ -14,6 +14,7 @@ import torch
 from kdkit.deployment.deploy import try_deployers
 from kdkit.pipeline import jobs
 from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.view_count import bytes_per_view, choose_views
 from kdkit.recipe.document import RecipeSource
 from kdkit.recipe.validation import load_recipe
 from kdkit.store.entries import Store
@@ -29,7 +30,7 @@ def check(recipe: RecipeSource, overrides: Sequence[str] = ()) -> dict[str, Any]
     """Trains nothing and writes no run folder. The times are rough: each comes from one warm step."""
     with torch.random.fork_rng(devices=[]):
         plan = Plan(load_recipe(recipe, overrides), Store())
-        views = plan.choose_views()
+        views = choose_views(plan)
         plan.try_one_step()
         try_deployers(plan.recipe.deploy, plan.student(), plan.task, plan.data)
         seconds = _estimate_seconds(plan, views)
@@ -40,7 +41,7 @@ def check(recipe: RecipeSource, overrides: Sequence[str] = ()) -> dict[str, Any]
         "teachers": {name: {"use": teachers[name].name, **p.size} for name, p in plan.teacher_profiles.items()},
         "deploy": [choice.name for choice in plan.recipe.deploy],
         "views": views or "live",
-        "store_bytes": (views or 0) * plan.bytes_per_view(),
+        "store_bytes": (views or 0) * bytes_per_view(plan),
         "seconds": {stage: round(value, 1) for stage, value in seconds.items()},
         "hardware": describe(plan.hardware),
     }

@@ -30,6 +30,7 @@ from kdkit.pipeline.plan import Plan
 from kdkit.pipeline.run_folder import FORMAT, RunFolder
 from kdkit.pipeline.scoring import Scores, score_splits
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
+from kdkit.pipeline.view_count import choose_views
 from kdkit.progress import say
 from kdkit.recipe.document import RecipeSource
 from kdkit.recipe.model import numbered
@@ -67,7 +68,7 @@ class _Run:
     def carry_out(self) -> dict[str, Any]:
         plan, folder = self.plan, self.folder
         earlier = folder.record_if_own(self.key)
-        views = earlier["views"] if earlier else plan.choose_views()
+        views = earlier["views"] if earlier else choose_views(plan)
         if folder.finished_result():
             say(f"{folder.path} is already trained.")
         else:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from rich.filesize import decimal
 
 from kdkit.errors import KdkitError, suggest
 from kdkit.interfaces.networks import Student, Teacher
@@ -18,16 +16,12 @@ from kdkit.interfaces.values import OutputShape, Shapes
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
 from kdkit.pipeline.networks import build_network, measure, seeded
-from kdkit.pipeline.teacher_outputs import LiveTeacher, fields_of
+from kdkit.pipeline.teacher_outputs import LiveTeacher
 from kdkit.recipe.model import Recipe
 from kdkit.store.entries import Store
 from kdkit.training.hardware import Hardware, choose_hardware
 from kdkit.training.objective import Lesson, Objective, Term
 from kdkit.weights import digest_weights
-
-FEWEST_AUTO_VIEWS = 12  # a student memorises fewer than this
-MOST_USES_OF_A_VIEW = 10
-MOST_OF_FREE_DISK = {"auto": 0.5, "asked": 0.95}
 
 _CPU = torch.device("cpu")
 
@@ -51,7 +45,7 @@ class Plan:
         self._profile_networks()
         self.hardware = choose_hardware(recipe.run.train, self.student_profile.size["flops"])
         for name, teacher in recipe.teachers.items():
-            if teacher.slot.train:
+            if teacher.slot.train:  # refuses a device or precision that this machine lacks
                 choose_hardware(teacher.slot.train, self.teacher_profiles[name].size["flops"])
         self.reads = sorted({name for term in self._terms() for name in term.strategy.reads})
         self._check_reads()
@@ -59,7 +53,7 @@ class Plan:
     def _profile_networks(self) -> None:
         sample, student = self.data.plain(self.data.rows["train"][:1], _CPU), self.student()
         if self.recipe.run.train.freeze:
-            student.head()
+            student.head()  # refuses a model that has none
         student_output, size = measure(student, partial(student, sample))
         self.student_profile = Profile(size, student_output.shape)
         self.teacher_profiles: dict[str, Profile] = {}
@@ -144,39 +138,3 @@ class Plan:
                 f"strategies list in `reads` ({', '.join(self.reads) or 'none'})"
             ) from error
         total.backward()
-
-    def bytes_per_view(self) -> int:
-        """Counts features at float32, which they stay if their range needs it."""
-        shapes = [self.teacher_profiles[name].shape for name in self.teachers_of_kind("frozen")]
-        fields = [shape.logits for shape in shapes] + [shape.features[name] for shape in shapes for name in self.reads]
-        values = sum(math.prod(field) for field in fields if field is not None)
-        return 4 * values * len(self.data.rows["train"]) * self.task.views_per_sample
-
-    def _outputs_repeat(self) -> bool:
-        """False if the data or a teacher is random beyond the view's own draws."""
-        one, other = (self.trial_lesson(2).frozen for _ in range(2))
-        return all(
-            torch.allclose(first, second, rtol=1e-2, atol=1e-2 * first.abs().max().item())
-            for name in self.teachers_of_kind("frozen")
-            for first, second in zip(fields_of(one[name]).values(), fields_of(other[name]).values(), strict=True)
-        )
-
-    def choose_views(self) -> int | None:
-        """How many views to store, or None to run the teachers live."""
-        wanted, epochs = self.recipe.run.train.views, self.recipe.run.train.epochs
-        if wanted == "live":
-            return None
-        if not (self.recipe.strategies and self.teachers_of_kind("frozen")):
-            return None if wanted == "auto" else wanted
-        room = self.store.free_bytes()
-        if wanted == "auto":
-            views = max(FEWEST_AUTO_VIEWS, math.ceil(epochs / MOST_USES_OF_A_VIEW))
-            fits = views * self.bytes_per_view() <= room * MOST_OF_FREE_DISK["auto"]
-            return views if fits and views < epochs and self._outputs_repeat() else None
-        views = min(wanted, epochs)
-        if (needed := views * self.bytes_per_view()) > room * MOST_OF_FREE_DISK["asked"]:
-            raise KdkitError(
-                f"train.views: {views} views need {decimal(needed)} in {self.store.root}, which has {decimal(room)} "
-                "free. Ask for fewer or for `live`, or set KDKIT_STORE to a larger disk"
-            )
-        return views
