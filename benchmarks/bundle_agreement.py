@@ -14,7 +14,12 @@ from common import save
 
 import kdkit
 
-PRECISIONS = {"onnxruntime": ["fp32", "int8"], "openvino": ["fp32", "int8"], "ncnn": [None], "tensorrt": ["fp16"]}
+PRECISIONS: dict[str, list[str | None]] = {
+    "onnxruntime": ["fp32", "int8"],
+    "openvino": ["fp32", "int8"],
+    "ncnn": [None],
+    "tensorrt": ["fp16"],
+}
 KEPT = ("agreement", "change", "checked_samples", "output_error", "bytes", "latency_ms")
 
 

@@ -36,7 +36,7 @@ def measure(*arguments: str, exit_code: int = 0) -> dict[str, float]:
 def write_clips(path: str, count: int) -> None:
     signs = [puppet.invent_sign(number) for number in range(CLASSES)]
     rows = np.arange(count)
-    clips = [puppet.perform(signs[row % CLASSES], puppet.invent_signer(row // CLASSES), (row,)) for row in rows]
+    clips = [puppet.perform(signs[row % CLASSES], puppet.invent_signer(row // CLASSES), (row,)) for row in range(count)]
     arrays: dict[str, Any] = {"format": 1, "keypoints": np.concatenate(clips), "lengths": list(map(len, clips))}
     arrays |= {"joints": SIGN27.joints, "channels": ["x", "y"], "classes": list(map(str, range(CLASSES)))}
     arrays |= {"labels": rows % CLASSES, "signers": rows // CLASSES, "splits": ["train"] * count, "ids": rows}

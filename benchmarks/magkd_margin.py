@@ -22,6 +22,7 @@ VARIANTS = {
     "mag": [],
     "mag, live teachers": ["train.views=live"],
     "alone, twice the epochs": [*ALONE, "train.epochs=300"],
+    "mag, twice the epochs": ["train.epochs=300"],
     "mag, gate unregularised": ["logits.gate_regulariser=0"],
 }
 SEEDS = (0, 1, 2)
