@@ -59,7 +59,7 @@ def source_digest(component: type) -> str:
         if (name := pending.pop()) in sources:
             continue
         if (file := _source_file(name)) is None:
-            return uuid.uuid4().hex  # defined in a notebook: nothing to compare, so never shared between sessions
+            return uuid.uuid4().hex  # defined in a notebook: nothing to compare, so never shared between processes
         sources[name] = file.read_bytes().replace(b"\r\n", b"\n")
         package = name if file.name == "__init__.py" else name.rpartition(".")[0]
         pending += _followed_imports(ast.parse(sources[name]), package)
