@@ -99,7 +99,7 @@ class Checker:
         blocks = self.values.get("teachers") or {}
         if not isinstance(blocks, dict) or "use" in blocks:
             self.problems.add(("teachers",), "give each teacher a name, as in `teachers: {big: {use: ...}}`")
-            return {"": None}
+            return {"": None}  # one wrong block, so that the strategies are not also said to lack teachers
         teachers: dict[str, Any] = {}
         for name, block in blocks.items():
             if block is None:
