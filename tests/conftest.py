@@ -1,5 +1,7 @@
 import os
+import random
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import settings
@@ -18,6 +20,14 @@ settings.load_profile("quick")
 def own_folder(tmp_path, monkeypatch):
     """Each test has its own runs/ and store."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def same_random_numbers():
+    """No test's inputs depend on which tests ran before it."""
+    torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
 
 
 @pytest.fixture

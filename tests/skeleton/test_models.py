@@ -56,7 +56,7 @@ def test_people_are_averaged():
     single.load_state_dict(weights, strict=False)
     pair.data_bn.reset_parameters()
     single.data_bn.reset_parameters()
-    clips = torch.randn(2, 3, 8, 27, 2)
+    pair, single, clips = pair.double(), single.double(), torch.randn(2, 3, 8, 27, 2, dtype=torch.float64)
     torch.testing.assert_close(pair(clips), (single(clips[..., :1]) + single(clips[..., 1:])) / 2)
 
 
