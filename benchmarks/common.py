@@ -7,9 +7,10 @@ import platform
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from statistics import mean, stdev
 from typing import Any
 
 RESULTS = Path(__file__).with_name("results")
@@ -40,3 +41,8 @@ def save(name: str, figures: dict[str, Any]) -> None:
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"{name}.json").write_text(text + "\n", encoding="utf-8")
     print(text)
+
+
+def spread(values: Sequence[float]) -> dict[str, Any]:
+    deviation = round(stdev(values), 2) if len(values) > 1 else None
+    return {"mean": round(mean(values), 2), "sd": deviation, "seeds": [round(value, 2) for value in values]}

@@ -9,7 +9,7 @@ from typing import Any
 from common import AUTSL_SHAPED, save, scratch_folder
 
 import kdkit
-from kdkit.deployment.deploy import deploy
+from kdkit.deployment.deploy import Subject, deploy
 from kdkit.edge.bench import bench
 from kdkit.pipeline.plan import Plan
 from kdkit.recipe.validation import load_recipe
@@ -32,7 +32,9 @@ def main() -> None:
             recipe = {"data": AUTSL_SHAPED | {"signers": 3}, "student": student, "deploy": deployers}
             plan = Plan(load_recipe(recipe), Store())
             for choice in plan.recipe.deploy:
-                entry = deploy(choice, plan.student(), plan.task, plan.data, folder, f"{model} {choice.name}")
+                entry = deploy(
+                    choice, Subject.of(plan.student(), plan.task, plan.data), folder, f"{model} {choice.name}"
+                )
                 predictors[choice.name, model] = kdkit.Predictor(folder / entry["path"])
         # Taken in turns, so that a slow spell on the machine hits all of them.
         rounds = [{key: bench(predictor, 0.5) for key, predictor in predictors.items()} for _ in range(ROUNDS)]

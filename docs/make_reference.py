@@ -35,8 +35,9 @@ def _choices(schema: dict[str, Any]) -> list[Any]:
 
 
 def render() -> str:
-    from kdkit_skeleton.layouts import Layout
-    from kdkit_skeleton.views import Augment
+    from kdkit_pose import warps
+    from kdkit_skeleton import layouts, views
+    from kdkit_vision import views as image_views
 
     lines = ["# Reference", "", "Every recipe key, generated from the code by `make reference`.", ""]
     blocks = {"Top level": slots.RunSlot, "`train`": slots.Distillation, "A ramp, in place of a `weight`": slots.Ramp}
@@ -46,18 +47,22 @@ def render() -> str:
     for kind in KINDS:
         shared = option_table(slots.SLOTS[kind])
         lines += [f"## `{kind}`", "", *(["Beside any component's own keys:", "", *shared] if shared else [])]
+        if kind == "teachers":
+            own_views = option_table(slots.TeacherTraining)[-2]
+            lines += ["Its `train` block has the keys of the top-level one, but for:", "", *shared[:2], own_views, ""]
         if parts := slots.PARTS.get(kind):
             lines += [f"It also takes its own {' and '.join(f'`{part}`' for part in parts)} block.", ""]
         components = registry.components(kind)
-        if repeated := [name for name, component in components.items() if component in described]:
+        if repeated := [name for name, component in components.items() if (name, component.__doc__) in described]:
             lines += [f"As above: {', '.join(f'`{name}`' for name in repeated)}.", ""]
         for name in sorted(set(components) - set(repeated)):
             component = components[name]
             lines += [f"### `{name}`", "", inspect.cleandoc(component.__doc__), "", *option_table(component.Options)]
-            described.add(component)
+            described.add((name, component.__doc__))
         if kind == "data":
-            lines += ["### `augment`", "", str(Augment.__doc__), "", *option_table(Augment)]
-            lines += ["### A `layout` of your own", "", *option_table(Layout)]
+            for of, augment in (("clips", views.Augment), ("images", image_views.Augment), ("poses", warps.Augment)):
+                lines += [f"### `augment` of {of}", "", str(augment.__doc__), "", *option_table(augment)]
+            lines += ["### A `layout` of your own", "", *option_table(layouts.Layout)]
     return "\n".join(lines)
 
 

@@ -7,12 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from kdkit.arrays import read_npz as read_npz
     from kdkit.deployment.export import Export as Export
+    from kdkit.edge.images import IMAGE_EXTENSIONS as IMAGE_EXTENSIONS
+    from kdkit.edge.images import decode_image as decode_image
     from kdkit.edge.manifest import BundleError as BundleError
     from kdkit.edge.predictor import Predictor as Predictor
     from kdkit.errors import KdkitError as KdkitError
+    from kdkit.errors import blaming as blaming
     from kdkit.errors import first_few as first_few
     from kdkit.errors import import_extra as import_extra
+    from kdkit.errors import nearest as nearest
+    from kdkit.errors import suggest as suggest
+    from kdkit.file_trees import FileTree as FileTree
+    from kdkit.file_trees import is_archive as is_archive
     from kdkit.hooks import Event as Event
     from kdkit.hooks import hookimpl as hookimpl
     from kdkit.interfaces.component import Edge as Edge
@@ -23,6 +31,7 @@ if TYPE_CHECKING:
     from kdkit.interfaces.deployer import Conversion as Conversion
     from kdkit.interfaces.deployer import Deployer as Deployer
     from kdkit.interfaces.deployer import Requirement as Requirement
+    from kdkit.interfaces.factory import Factory as Factory
     from kdkit.interfaces.networks import Architecture as Architecture
     from kdkit.interfaces.networks import Head as Head
     from kdkit.interfaces.networks import Student as Student
@@ -30,47 +39,92 @@ if TYPE_CHECKING:
     from kdkit.interfaces.strategies import FeatureStrategy as FeatureStrategy
     from kdkit.interfaces.strategies import LogitStrategy as LogitStrategy
     from kdkit.interfaces.strategies import TeacherWeighting as TeacherWeighting
+    from kdkit.interfaces.strategies import mean_over_teachers as mean_over_teachers
     from kdkit.interfaces.strategies import weighted_loss as weighted_loss
     from kdkit.interfaces.task import Task as Task
     from kdkit.interfaces.values import Batch as Batch
     from kdkit.interfaces.values import DataSpec as DataSpec
     from kdkit.interfaces.values import Loss as Loss
+    from kdkit.interfaces.values import Mix as Mix
     from kdkit.interfaces.values import Output as Output
     from kdkit.interfaces.values import OutputShape as OutputShape
     from kdkit.interfaces.values import Shapes as Shapes
     from kdkit.interfaces.values import Step as Step
+    from kdkit.maths.alignment import Alignment as Alignment
+    from kdkit.maths.alignment import as_vector as as_vector
+    from kdkit.maths.alignment import common_positions as common_positions
+    from kdkit.maths.alignment import pooled_to as pooled_to
     from kdkit.maths.divergences import soft_kl as soft_kl
     from kdkit.maths.draws import Draws as Draws
+    from kdkit.maths.ranks import gather as gather
     from kdkit.pipeline.check import check as check
+    from kdkit.pipeline.components import build_model as build_model
+    from kdkit.pipeline.components import build_strategy as build_strategy
+    from kdkit.pipeline.components import build_task as build_task
+    from kdkit.pipeline.distill import distill as distill
     from kdkit.pipeline.finished import deploy as deploy
     from kdkit.pipeline.finished import evaluate as evaluate
     from kdkit.pipeline.finished import load as load
     from kdkit.pipeline.flow import run as run
-    from kdkit.pipeline.networks import build_model as build_model
+    from kdkit.pipeline.saved import SavedRun as SavedRun
+    from kdkit.pipeline.scoring import Exam as Exam
+    from kdkit.progress import say as say
     from kdkit.progress import track as track
+    from kdkit.store.contents import files_digest as files_digest
+    from kdkit.store.decoded import Decoded as Decoded
+    from kdkit.store.ragged import RaggedArrays as RaggedArrays
+    from kdkit.targets import encode_targets as encode_targets
+    from kdkit.targets import in_natural_order as in_natural_order
+    from kdkit.text_tables import SPLIT_COLUMNS as SPLIT_COLUMNS
+    from kdkit.text_tables import Table as Table
+    from kdkit.text_tables import plain_name as plain_name
+    from kdkit.text_tables import read_names as read_names
+    from kdkit.text_tables import read_table as read_table
+    from kdkit.text_tables import split_in_name as split_in_name
+    from kdkit.text_tables import split_named as split_named
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "arrays": ["read_npz"],
     "deployment.export": ["Export"],
+    "edge.images": ["IMAGE_EXTENSIONS", "decode_image"],
     "edge.manifest": ["BundleError"],
     "edge.predictor": ["Predictor"],
-    "errors": ["KdkitError", "first_few", "import_extra"],
+    "errors": ["KdkitError", "blaming", "first_few", "import_extra", "nearest", "suggest"],
+    "file_trees": ["FileTree", "is_archive"],
     "hooks": ["Event", "hookimpl"],
     "interfaces.component": ["Edge", "Options"],
     "interfaces.data_source": ["DataSource", "Samples", "Workspace"],
     "interfaces.deployer": ["Conversion", "Deployer", "Requirement"],
+    "interfaces.factory": ["Factory"],
     "interfaces.networks": ["Architecture", "Head", "Student", "Teacher"],
-    "interfaces.strategies": ["FeatureStrategy", "LogitStrategy", "TeacherWeighting", "weighted_loss"],
+    "interfaces.strategies": [
+        "FeatureStrategy",
+        "LogitStrategy",
+        "TeacherWeighting",
+        "mean_over_teachers",
+        "weighted_loss",
+    ],
     "interfaces.task": ["Task"],
-    "interfaces.values": ["Batch", "DataSpec", "Loss", "Output", "OutputShape", "Shapes", "Step"],
+    "interfaces.values": ["Batch", "DataSpec", "Loss", "Mix", "Output", "OutputShape", "Shapes", "Step"],
+    "maths.alignment": ["Alignment", "as_vector", "common_positions", "pooled_to"],
     "maths.divergences": ["soft_kl"],
     "maths.draws": ["Draws"],
+    "maths.ranks": ["gather"],
     "pipeline.check": ["check"],
+    "pipeline.components": ["build_model", "build_strategy", "build_task"],
+    "pipeline.distill": ["distill"],
     "pipeline.finished": ["deploy", "evaluate", "load"],
     "pipeline.flow": ["run"],
-    "pipeline.networks": ["build_model"],
-    "progress": ["track"],
+    "pipeline.saved": ["SavedRun"],
+    "pipeline.scoring": ["Exam"],
+    "progress": ["say", "track"],
+    "store.contents": ["files_digest"],
+    "store.decoded": ["Decoded"],
+    "store.ragged": ["RaggedArrays"],
+    "targets": ["encode_targets", "in_natural_order"],
+    "text_tables": ["SPLIT_COLUMNS", "Table", "plain_name", "read_names", "read_table", "split_in_name", "split_named"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

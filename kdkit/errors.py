@@ -1,6 +1,7 @@
 """The one exception that users see, and help with wording it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
@@ -8,6 +9,15 @@ from typing import Any
 
 class KdkitError(Exception):
     """Something the user can put right. The command line prints it with no traceback and exits 2."""
+
+
+@contextmanager
+def blaming(culprit: str) -> Iterator[None]:
+    """Starts the message of any `KdkitError` from the block with what it was about."""
+    try:
+        yield
+    except KdkitError as error:
+        raise KdkitError(f"{culprit}: {error}") from error.__cause__
 
 
 def import_extra(module: str, extra: str) -> Any:
@@ -25,6 +35,12 @@ def suggest(wrong: object, valid: Iterable[str]) -> str:
     if nearest:
         return f"did you mean '{nearest[0]}'?"
     return f"choose from: {', '.join(names)}" if names else "there is none to choose from"
+
+
+def nearest(wrong: str, valid: Iterable[str]) -> str:
+    """For names too many to list: the few that are near, as a sentence that more can follow."""
+    near = get_close_matches(wrong, list(valid), n=3)
+    return f"did you mean {' or '.join(map(repr, near))}? " if near else ""
 
 
 def first_few(items: Iterable[object], most: int = 5) -> str:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -19,13 +20,21 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+@cache
+def warn_once(message: str) -> None:
+    say(f"warning: {message}")
+
+
 def duration(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))
 
 
 @contextmanager
-def track(label: str, total: int, done: int = 0) -> Iterator[Advance]:
+def track(label: str | None, total: int, done: int = 0) -> Iterator[Advance]:
     """Shows one long stage; call what it gives as work gets done. A stage that ends at once leaves no line."""
+    if label is None:
+        yield lambda *_: None
+        return
     started = last_line = time.monotonic()
     completed, shown = done, ""
     console = Console(stderr=True)

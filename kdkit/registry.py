@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -16,6 +14,7 @@ import pluggy
 import kdkit
 from kdkit import hooks
 from kdkit.errors import KdkitError, suggest
+from kdkit.source_files import import_path
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Registry:
                 self.broken[entry.value] = f"{type(error).__name__}: {error}"
         for file in dict.fromkeys(files):
             try:
-                self._add(_import_path(file), str(file))
+                self._add(import_path(file), str(file))
             except Exception as error:
                 raise KdkitError(f"{file}: this plugin failed to load: {type(error).__name__}: {error}") from error
 
@@ -106,23 +105,3 @@ class Registry:
             except Exception as error:
                 self.broken[implementation.plugin_name] = f"{type(error).__name__}: {error}"
         return offered
-
-
-def _import_path(path: Path) -> ModuleType:
-    """A file, or a package's folder. Named by its contents, so that an edit is seen within one process too."""
-    path = path.resolve()
-    file = path / "__init__.py" if path.is_dir() else path
-    sources = b"".join(source.read_bytes() for source in (sorted(path.rglob("*.py")) if path.is_dir() else [path]))
-    name = f"{path.stem.replace('.', '_')}_{hashlib.sha256(bytes(path) + sources).hexdigest()[:8]}"
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        if path.is_dir():
-            module.__path__, module.__package__ = [str(path)], name
-        try:
-            # Compiled afresh: cached bytecode can miss an edit that is made within a second of the last.
-            exec(compile(file.read_bytes(), file, "exec"), module.__dict__)
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

@@ -1,5 +1,6 @@
 """Reading and writing weights. Reading never runs code, and never leaves a layer at its random values."""
 
+import argparse
 import hashlib
 import json
 from pathlib import Path
@@ -15,8 +16,7 @@ from kdkit.files import replacing
 
 Weights = dict[str, Tensor]
 
-_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
-_WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
+_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
 
 
 def snapshot(module: nn.Module) -> Weights:
@@ -44,7 +44,9 @@ def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
                 origin = json.loads((file.metadata() or {}).get("kdkit", "{}"))
                 # Copied, so that no mapping keeps the file open.
                 return {key: file.get_tensor(key).clone() for key in file.keys()}, origin  # noqa: SIM118
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+        # Training scripts often save their arguments beside the weights. A Namespace only holds attributes.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            saved = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:
         raise KdkitError(
             f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, or holds pickled objects, "
@@ -61,11 +63,15 @@ def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
 def strip_wrappers(weights: Weights, module: nn.Module) -> Weights:
     """Drops the prefixes that DDP, `torch.compile` and Lightning put on every key."""
     own = module.state_dict().keys()
-    while weights and own.isdisjoint(weights):
-        prefix = next((p for p in _WRAPPER_PREFIXES if all(key.startswith(p) for key in weights)), None)
-        if prefix is None:
-            break
-        weights = {key.removeprefix(prefix): tensor for key, tensor in weights.items()}
+    weights = {key.replace("_orig_mod.", ""): tensor for key, tensor in weights.items()}
+    if not own.isdisjoint(weights):
+        return weights
+    # A Lightning module holds the model under a name of its own, beside things such as a loss's buffers.
+    prefixes = {key.removesuffix(first) for first in list(own)[:1] for key in weights if key.endswith(f".{first}")}
+    if len(prefixes) > 1:
+        raise KdkitError(f"it holds several such models, under {first_few(sorted(prefixes))}; save the one you mean")
+    for prefix in prefixes:
+        return {key.removeprefix(prefix): tensor for key, tensor in weights.items() if key.startswith(prefix)}
     return weights
 
 
@@ -81,8 +87,13 @@ def load_exactly(module: nn.Module, weights: Weights, mismatch: str) -> None:
             for key in own
             if key in weights and weights[key].shape != own[key].shape
         ],
-        "not finite": [key for key, tensor in weights.items() if not tensor.isfinite().all()],
+        "not finite": [key for key, tensor in weights.items() if key in own and _spoilt(tensor, own[key])],
     }
     if found := [f"{fault}: {first_few(keys, 3)}" for fault, keys in faults.items() if keys]:
         raise KdkitError("\n  ".join([mismatch, *found]))
     module.load_state_dict(weights)
+
+
+def _spoilt(saved: Tensor, fresh: Tensor) -> bool:
+    """An attention mask may be infinite by design."""
+    return not saved.isfinite().all() and bool(fresh.isfinite().all())

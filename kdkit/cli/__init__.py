@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 import kdkit
-from kdkit.cli import bundles, discover, runs, store
+from kdkit.cli import authoring, bundles, discover, runs, store
 from kdkit.edge.manifest import BundleError
 from kdkit.errors import KdkitError
 
@@ -19,6 +19,7 @@ COMMANDS = {
     "predict": bundles.predict,
     "bench": bundles.bench,
     "plugins": discover.plugins,
+    "layers": authoring.layers,
     "schema": discover.schema,
     "store": store.store,
 }
@@ -46,7 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     commands: dict[Any, Any] = dict(COMMANDS)
-    if arguments and arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
+    app.add_typer(authoring.new, name="new")
+    if arguments and arguments[0] not in [*COMMANDS, "new"] and not arguments[0].startswith("-"):
         commands = discover.plugin_commands() | commands
     for name, function in commands.items():
         app.command(name)(function)

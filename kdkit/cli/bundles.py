@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import kdkit
 from kdkit.cli import tables
-from kdkit.cli.arguments import Bundle, Json, Overrides, Plugins, Run
+from kdkit.cli.arguments import Bundle, Json, Overrides, Plugins, Run, Trust
 from kdkit.edge import commands
 
 
@@ -17,17 +17,25 @@ def deploy(
     host: Annotated[str | None, Option(metavar="USER@BOARD", help="Also check and time it there, over ssh.")] = None,
     ssh_option: Annotated[list[str] | None, Option(help="For ssh -o, such as Port=2222; may be repeated.")] = None,
     python: Annotated[str, Option(help="The board's Python.")] = "python3",
+    model: Annotated[str, Option(help="student, baseline or teachers/NAME.")] = "student",
     plugins: Plugins = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Make one more bundle from a finished run. KEY=VALUE sets the deployer's options."""
-    entry = kdkit.deploy(run, to, overrides or [], host, ssh_option or [], python, plugins or [])
+    entry = kdkit.deploy(run, to, overrides or [], host, ssh_option or [], python, plugins or [], trust, model)
     tables.show(entry, as_json, lambda _: tables.print_bundles([entry], run))
 
 
-def predict(bundle: Bundle, files: Annotated[list[str], Argument(metavar="FILE...")], as_json: Json = False) -> None:
+def predict(
+    bundle: Bundle,
+    files: Annotated[list[str], Argument(metavar="FILE...")],
+    extras: Annotated[list[str] | None, Option("--with", metavar="KEY=JSON", help=commands.WITH_HELP)] = None,
+    draw: Annotated[str | None, Option(metavar="FOLDER", help=commands.DRAW_HELP)] = None,
+    as_json: Json = False,
+) -> None:
     """Predict for the samples in files."""
-    commands.run_predict(str(bundle), files, as_json)
+    commands.run_predict(str(bundle), files, as_json, extras or [], draw)
 
 
 def bench(

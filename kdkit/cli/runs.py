@@ -7,7 +7,7 @@ from typer import Option
 
 import kdkit
 from kdkit.cli import tables
-from kdkit.cli.arguments import Json, Overrides, Plugins, Recipe, Run
+from kdkit.cli.arguments import Json, Overrides, Plugins, Recipe, Run, Trust
 from kdkit.progress import say
 
 
@@ -35,10 +35,12 @@ def evaluate(
     run: Run,
     overrides: Overrides = None,
     split: Annotated[list[str] | None, Option(help="train, val or test; by default the last two.")] = None,
-    model: Annotated[list[str] | None, Option(help="student, baseline or teachers/NAME.")] = None,
+    model: Annotated[list[str] | None, Option(help="student, baseline, teachers/NAME or initial.")] = None,
+    data: Annotated[list[Path] | None, Option(help="Other data in place of data.path; may be repeated.")] = None,
     plugins: Plugins = None,
+    trust: Trust = False,
     as_json: Json = False,
 ) -> None:
-    """Score a run's models on its own data, or on other data: data.path=FILE."""
-    report = kdkit.evaluate(run, overrides or [], split or [], model or [], plugins or [])
+    """Score a run's models on its own data, or on other data."""
+    report = kdkit.evaluate(run, overrides or [], split or [], model or [], plugins or [], trust, data or [])
     tables.show(report, as_json, tables.print_scores)

@@ -37,6 +37,8 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], words:
 
 
 def _count(number: float) -> str:
+    if not number:
+        return "-"
     return f"{number / 1e9:.3g} G" if number >= 999.5e6 else f"{number / 1e6:.3g} M"
 
 
@@ -54,6 +56,8 @@ def _size(model: dict[str, Any]) -> list[str]:
 def print_data(data: dict[str, Any]) -> None:
     kind = "SYNTHETIC data" if data["synthetic"] else "Data"
     print(f"{kind}: {data['classes']} classes; {data['train']} train, {data['val']} val, {data['test']} test")
+    if data.get("unlabelled"):
+        print(f"Training samples without a label: {data['unlabelled']}")
     if copies := data["duplicates_left_out"]:
         print(f"Not scored, being copies of training samples: {first_few(copies)}")
     print()
@@ -66,11 +70,17 @@ def print_result(result: dict[str, Any]) -> None:
     print_table(
         ["model", "use", "parameters", "FLOPs", *(f"{split} {metric}" for split in splits)],
         (
-            [name, *_size(model), *(f"{model[split][metric]:.4f}" if split in model else "-" for split in splits)]
+            [
+                name,
+                *_size(model),
+                *(f"{model[split][metric]:.4f}" if metric in model.get(split, ()) else "-" for split in splits),
+            ]
             for name, model in _models(result)
         ),
         words=2,
     )
+    losses = ", ".join(f"{term} {value:.3g}" for term, value in result["student"]["losses"].items())
+    print(f"The student's loss terms in epoch {result['student']['epoch']}, unweighted: {losses}\n")
     if bundles := [bundle for bundle in result["deploy"] if "error" not in bundle]:
         print_bundles(bundles, Path(result["run"]))
     print(f"Saved in {result['run']}")
@@ -84,7 +94,7 @@ def print_bundles(bundles: list[dict[str, Any]], run: Path) -> None:
             bundle["precision"],
             bundle.get("ran_on", "here" if bundle["ran"] else "not run"),
             f"{bundle['agreement']:.2%}" + (" simulated" if bundle.get("simulated") else "") if measured else "-",
-            f"{bundle['change']:+.4f}" if measured else "-",
+            f"{bundle['change']:+.4f}" if bundle.get("change") is not None else "-",
             f"{bundle['latency_ms']:.3f} ms" if bundle["ran"] else "-",
         ]
 
@@ -101,6 +111,8 @@ def print_bundles(bundles: list[dict[str, Any]], run: Path) -> None:
 def print_check(report: dict[str, Any]) -> None:
     print_data(report["data"])
     print_table(["model", "use", "parameters", "FLOPs"], ([n, *_size(m)] for n, m in _models(report)), words=2)
+    for name, reason in report["features_only"].items():
+        print(f"Teacher {name} gives features only: {reason}.\n")
     stages = report["seconds"] | {"total": sum(report["seconds"].values())}
     print_table(["stage", "expected time"], ([stage, duration(seconds)] for stage, seconds in stages.items()))
     stored = f"{report['views']} stored views, at most {decimal(report['store_bytes'])} in the store"
@@ -111,7 +123,13 @@ def print_check(report: dict[str, Any]) -> None:
 
 
 def print_scores(report: dict[str, Any]) -> None:
+    for path, one in report.get("sets", {}).items():
+        print(path)
+        print_scores(one)
+    if "sets" in report:
+        return
     print_data(report["data"])
     rows = [(model, split, scores) for model, splits in report["scores"].items() for split, scores in splits.items()]
-    table = ([model, split, *(f"{value:.4f}" for value in scores.values())] for model, split, scores in rows)
-    print_table(["model", "split", *rows[0][2]], table, words=2)
+    metrics = list(dict.fromkeys(metric for _, _, scores in rows for metric in scores))
+    table = ([m, split, *(f"{scores[k]:.4f}" if k in scores else "-" for k in metrics)] for m, split, scores in rows)
+    print_table(["model", "split", *metrics], table, words=2)

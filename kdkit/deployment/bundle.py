@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import ast
 import shutil
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from string import Template
 from typing import Any
 
 import numpy as np
-import torch
 
 import kdkit.edge
-from kdkit.deployment.export import OUTPUT, Export, as_arrays
+from kdkit.deployment.export import OUTPUT, Export
 from kdkit.edge.manifest import FORMAT, MANIFEST, RUNTIME, file_checksum, own_checksum
 from kdkit.edge.samples import write_samples
 from kdkit.errors import KdkitError
@@ -38,7 +38,7 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
     shutil.copyfile(_TEMPLATE / "run.py", folder / "run.py")
 
     rows = np.random.default_rng(0).permutation(data.rows["val"])[:SAMPLES_IN_A_BUNDLE]
-    inputs = as_arrays(data.plain(rows, torch.device("cpu")).inputs)
+    inputs = export.arrays(data.plain(rows).inputs)
     expected = export.reference(inputs)
     write_samples(str(folder), [data.source.raw(row) for row in rows], inputs, expected)
 
@@ -55,7 +55,7 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
         "precision": conversion.precision,
         "inputs": export.input_specs(conversion.max_batch, conversion.frames),
         "output": {"name": OUTPUT, "dtype": "float32", "shape": [1, *expected.shape[1:]]},
-        "classes": data.spec.classes,
+        "classes": task.data.classes,
         "details": conversion.details,
         "notes": list(conversion.notes),
         "tolerance": TOLERANCE[conversion.precision],
@@ -72,17 +72,20 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
 
 
 def _copy_code(edge: Edge, destination: Path) -> None:
-    _check_self_contained(edge)
+    check_self_contained(edge)
     if edge.source.is_dir():
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(edge.source, destination, ignore=ignore, copy_function=shutil.copyfile)
     else:
         shutil.copyfile(edge.source, destination.with_suffix(".py"))
+    for name, guest in edge.guests.items():
+        check_self_contained(Edge(guest), also_absent=("torch",))
+        shutil.copyfile(Edge(guest).source, destination / f"{name}.py")
 
 
-def _check_self_contained(edge: Edge) -> None:
+def check_self_contained(edge: Edge, also_absent: Sequence[str] = ()) -> None:
     """Such imports would work on this machine, and so pass every check, and then fail on the device."""
-    left_behind = {"kdkit", edge.code.__name__.partition(".")[0]}
+    left_behind = {"kdkit", edge.code.__name__.partition(".")[0], *also_absent}
     for file in edge.source.rglob("*.py") if edge.source.is_dir() else [edge.source]:
         depth = len(file.relative_to(edge.source).parts)
         for node in ast.walk(ast.parse(file.read_bytes())):
@@ -90,7 +93,10 @@ def _check_self_contained(edge: Edge) -> None:
                 escapes = node.level > depth
             elif isinstance(node, ast.Import | ast.ImportFrom):
                 modules = [str(node.module)] if isinstance(node, ast.ImportFrom) else [a.name for a in node.names]
-                escapes = any(module.partition(".")[0] in left_behind for module in modules)
+                roots = {module.partition(".")[0] for module in modules}
+                escapes = bool(roots & left_behind) or any(
+                    (file.parent / f"{root}.py").is_file() for root in roots if also_absent
+                )
             else:
                 continue
             if escapes:

@@ -6,9 +6,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from torch import nn
 
 from kdkit.deployment.bundle import complete_bundle
 from kdkit.deployment.export import Export
@@ -21,7 +23,8 @@ from kdkit.errors import KdkitError
 from kdkit.interfaces.deployer import Deployer
 from kdkit.interfaces.networks import Student
 from kdkit.interfaces.task import Task
-from kdkit.pipeline.data import Data
+from kdkit.pipeline.data import CPU, Data
+from kdkit.pipeline.scoring import Exam
 from kdkit.recipe.model import Choice
 
 SECONDS_TIMED = 0.5
@@ -32,16 +35,31 @@ OTHER_LENGTHS = (
 )
 
 
+@dataclass(frozen=True)
+class Subject:
+    """What is deployed: the module, the task that decodes and checks it, and the data in its rendering."""
+
+    module: nn.Module
+    task: Task
+    data: Data
+
+    @classmethod
+    def of(cls, student: Student, task: Task, data: Data, trial: bool = False) -> Subject:
+        exam = Exam(student.to(CPU).eval(), task, data, CPU, None if trial else "the student")
+        return cls(*task.deployment(student, exam), data)
+
+
 def try_deployers(choices: list[Choice], student: Student, task: Task, data: Data) -> None:
     """Converts the untrained student, so that what a target cannot run is refused before training."""
+    subject = Subject.of(student, task, data, trial=True)
     for choice in choices:
         with tempfile.TemporaryDirectory() as folder, _blaming(choice):
-            export = Export(student.bare(), data, TRIAL_SAMPLES)
+            export = Export(subject.module, data, TRIAL_SAMPLES)
             conversion = choice.component(choice.options).convert(export, Path(folder))
-            complete_bundle(Path(folder), choice.name, conversion, export, task, data)
+            complete_bundle(Path(folder), choice.name, conversion, export, subject.task, data)
 
 
-def deploy(choice: Choice, student: Student, task: Task, data: Data, run: Path, path: str) -> dict[str, Any]:
+def deploy(choice: Choice, subject: Subject, run: Path, path: str) -> dict[str, Any]:
     """Writes the bundle at `run / path`, and gives its entry for `result.json`."""
     folder = run / path
     work = folder.with_name(f".{folder.name}.partial")
@@ -49,7 +67,7 @@ def deploy(choice: Choice, student: Student, task: Task, data: Data, run: Path, 
     work.mkdir(parents=True)
     try:
         with _blaming(choice):
-            figures = _make(choice, Export(student.bare(), data), task, data, work)
+            figures = _make(choice, Export(subject.module, subject.data), subject.task, subject.data, work)
         if folder.exists():  # its engines, and whatever the user has put there, stay
             shutil.copytree(work, folder, dirs_exist_ok=True)
         else:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 
-from kdkit.deployment.export import Export, as_arrays, one_by_one
+from kdkit.deployment.export import Export, one_by_one
 from kdkit.edge.predictor import Predictor
 from kdkit.edge.samples import check, relative_error
 from kdkit.errors import KdkitError
@@ -20,19 +19,18 @@ from kdkit.recipe.slots import DeploySlot
 
 MIN_AGREEMENT = {"fp32": 0.999, "fp16": 0.995, "int8": 0.9}
 
-_CPU = torch.device("cpu")
-
 
 def verify(predictor: Predictor, export: Export, task: Task, data: Data, limits: DeploySlot) -> dict[str, Any]:
     """The whole validation split from raw samples, then seeded views of it, so that one flip is not a whole point."""
     rows = data.rows["val"]
-    total = max(len(rows), limits.check_samples)
+    total = len(rows) if data.source.views == "none" else max(len(rows), limits.check_samples)
+    labels = data.source.samples.targets
     pytorch, bundle, targets = _Answers(), _Answers(), []
     with track(f"Checking the {predictor.manifest['backend']['use']} bundle", total) as advance:
         for chunk, view in _schedule(rows, total):
-            batch = data.plain(chunk, _CPU) if view is None else data.viewed(chunk, view, _CPU)
-            inputs, contexts = as_arrays(batch.inputs), batch.contexts or [None] * len(chunk)
-            targets.append(batch.target.numpy())
+            batch = data.plain(chunk) if view is None else data.viewed(chunk, view)
+            inputs, contexts = export.arrays(batch.inputs), batch.contexts or [None] * len(chunk)
+            targets.append(labels[chunk])
             for output, context in zip(export.reference(inputs), contexts, strict=True):
                 pytorch.add(output, task.decode(output, context))
             if view is None:
@@ -48,8 +46,8 @@ def verify(predictor: Predictor, export: Export, task: Task, data: Data, limits:
         "agreement": task.agreement(np.stack(pytorch.outputs), np.stack(bundle.outputs)),
         "checked_samples": total,
         "output_error": relative_error(np.stack(bundle.outputs), np.stack(pytorch.outputs)),
-        "change": after[task.metric] - before[task.metric],
-        "val": task.metrics(bundle.predictions[: len(rows)], data.targets("val")),
+        "change": after[task.metric] - before[task.metric] if before else None,
+        "val": task.metrics(bundle.predictions[: len(rows)], labels[rows]),
     }
     if faults := [*_shortfalls(figures, predictor, task, limits), *_wrong_outputs(predictor, export)]:
         precise = predictor.manifest["precision"] == "fp32"
@@ -78,7 +76,7 @@ def _shortfalls(figures: dict[str, Any], predictor: Predictor, task: Task, limit
     least = MIN_AGREEMENT[predictor.manifest["precision"]] if limits.min_agreement is None else limits.min_agreement
     if not figures["agreement"] >= least:
         yield f"it agrees with PyTorch on {figures['agreement']:.2%} of the samples; `min_agreement` is {least:.2%}"
-    if not figures["change"] >= -limits.max_drop - 1e-9:
+    if figures["change"] is not None and not figures["change"] >= -limits.max_drop - 1e-9:
         yield f"its {task.metric} is {-figures['change']:.4f} below PyTorch's; `max_drop` is {limits.max_drop}"
 
 

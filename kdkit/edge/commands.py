@@ -1,12 +1,17 @@
 """A bundle's commands. `run.py` and kdkit's own command line both end up here."""
 
 import argparse
+import itertools
 import json
+import os
 import sys
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
 
 from .doctor import doctor
 from .manifest import BundleError, read_manifest
+
+WITH_HELP = "More about each sample, such as boxes=[[10,20,80,200]] or aspect=1.78; may be repeated."
+DRAW_HELP = "Also draw the predictions, into this folder."
 
 # The other modules need NumPy, and are imported late so that `doctor` works where it does not.
 
@@ -37,11 +42,16 @@ def run_check(folder: str, as_json: bool) -> int:
     return _show(check(Predictor(folder)), lines, as_json)
 
 
-def run_predict(folder: str, files: Sequence[str], as_json: bool) -> int:
+def run_predict(
+    folder: str, files: Sequence[str], as_json: bool, extras: Sequence[str] = (), draw: Optional[str] = None
+) -> int:
     """A bad file is named, and does not stop the others."""
     from .predictor import Predictor
 
     predictor, results, faults = Predictor(folder), [], []
+    added = _parse_extras(extras, predictor)
+    if draw and not hasattr(predictor.decoder, "draw"):
+        raise BundleError("--draw: this bundle's task has nothing to draw")
     for file in files:
         try:
             samples = predictor.read(file)
@@ -49,15 +59,43 @@ def run_predict(folder: str, files: Sequence[str], as_json: bool) -> int:
             faults.append(str(error))
             continue
         for name, raw in samples:
+            if added:
+                raw = dict(raw if isinstance(raw, dict) else {predictor.preparer.main_key: raw}, **added)
             try:
                 results.append({"sample": name, "prediction": predictor.predict(raw)})
             except BundleError as error:
                 faults.append("{}: {}".format(name, error))
+                continue
+            if draw:
+                results[-1]["drawing"] = _save_drawing(predictor.decoder.draw(raw, _listed(results[-1])), draw, name)
     describe = getattr(predictor.decoder, "describe", str)
-    _show(results, lambda _: ("{}\t{}".format(r["sample"], describe(r["prediction"])) for r in results), as_json)
+    _show(results, lambda _: ("{}\t{}".format(r["sample"], describe(p)) for r in results for p in _listed(r)), as_json)
     if faults:
         raise BundleError("\n".join(faults))
     return 0
+
+
+def _listed(result: Dict[str, Any]) -> List[Any]:
+    return result["prediction"] if isinstance(result["prediction"], list) else [result["prediction"]]
+
+
+def _parse_extras(extras: Sequence[str], predictor: Any) -> Dict[str, Any]:
+    if extras and not hasattr(predictor.preparer, "main_key"):
+        raise BundleError("--with: this bundle's samples take nothing more")
+    try:
+        return {key: json.loads(text) for key, _, text in (extra.partition("=") for extra in extras)}
+    except ValueError:
+        raise BundleError("--with takes KEY=VALUE with a JSON value, such as boxes=[[10,20,80,200]]") from None
+
+
+def _save_drawing(picture: Any, folder: str, name: str) -> str:
+    """Never over another file, which could be the very image that was read."""
+    os.makedirs(folder, exist_ok=True)
+    stem = os.path.join(folder, os.path.splitext(os.path.basename(name))[0])
+    paths = ("{}{}.png".format(stem, "-{}".format(number) if number > 1 else "") for number in itertools.count(1))
+    path = next(path for path in paths if not os.path.exists(path))
+    picture.save(path)
+    return path
 
 
 def run_bench(folder: str, seconds: float, minutes: Optional[float], as_json: bool) -> int:
@@ -108,7 +146,10 @@ def main(folder: str, arguments: List[str]) -> int:
 
     command("doctor", run_doctor, "what this machine lacks, and the commands that install it")
     command("check", run_check, "compare this machine's outputs with PyTorch's")
-    command("predict", run_predict, "predict for the samples in files").add_argument("files", nargs="+")
+    predict = command("predict", run_predict, "predict for the samples in files")
+    predict.add_argument("files", nargs="+")
+    predict.add_argument("--with", action="append", default=[], dest="extras", metavar="KEY=JSON", help=WITH_HELP)
+    predict.add_argument("--draw", metavar="FOLDER", help=DRAW_HELP)
     timing = command("bench", run_bench, "latency, FPS and, on a Jetson, power and temperature")
     timing.add_argument("--seconds", type=float, default=3.0, help="how long to time for")
     timing.add_argument("--minutes", type=float, help="a soak test of this length, which shows throttling")

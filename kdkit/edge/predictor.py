@@ -5,6 +5,7 @@ from typing import Any, Dict, List, Sequence, Tuple
 
 import numpy as np
 
+from .images import decode_image
 from .manifest import BundleError, import_part, read_manifest
 
 __all__ = ["BundleError", "Predictor"]
@@ -32,6 +33,10 @@ class Predictor:
             ) from error
 
     def predict(self, raw: Any) -> Any:
+        """A list, if `raw` holds several samples, as an image with several boxes does."""
+        parts = self.preparer.split(raw) if hasattr(self.preparer, "split") else None
+        if parts is not None:
+            return self.predict_many(parts)
         inputs, context = self.prepare(raw)
         return self.decoder.decode(self.infer(inputs)[0], context)
 
@@ -49,8 +54,11 @@ class Predictor:
 
     def read(self, path: Any) -> List[Tuple[str, Any]]:
         """The (name, raw sample) pairs in a file."""
+        path = os.fspath(path)
         try:
-            return list(self.preparer.read(os.fspath(path)))
+            if getattr(self.preparer, "takes_images", False) and not path.lower().endswith((".npy", ".json")):
+                return [(path, decode_image(path))]
+            return list(self.preparer.read(path))
         except Exception as error:  # each file format fails in its own way
             raise BundleError("{} cannot be read: {}".format(path, error)) from error
 
@@ -66,6 +74,8 @@ class Predictor:
         """The network's output for a batch of prepared inputs, of any number type or memory order."""
         inputs, arrays = self._named(inputs), {}
         for spec in self._inputs:
+            if spec["name"] not in inputs:
+                raise BundleError("the sample lacks `{}`; it has {}".format(spec["name"], ", ".join(inputs)))
             array = arrays[spec["name"]] = np.ascontiguousarray(inputs[spec["name"]], spec["dtype"])
             least, most = spec["min_shape"], spec["max_shape"]
             if array.ndim != len(least) or not all(a <= n <= b for a, n, b in zip(least, array.shape, most)):

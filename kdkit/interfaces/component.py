@@ -35,6 +35,8 @@ class Edge:
 
     code: ModuleType
     settings: dict[str, Any] = field(default_factory=dict)
+    guests: dict[str, ModuleType] = field(default_factory=dict)
+    """The user's own modules, which are copied into the package `code` under these names."""
 
     @property
     def source(self) -> Path:

@@ -5,18 +5,30 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
 
-from kdkit.interfaces.component import Component, Edge
+from kdkit.interfaces.component import Component, Edge, Options
 from kdkit.interfaces.values import Batch, DataSpec
 from kdkit.maths.draws import Draws
 
-Workspace = Callable[[Callable[[Path], None]], Path]
-"""`workspace(fill)` gives this data's folder in the store, calling `fill(folder)` first if there is none yet."""
+
+@dataclass(frozen=True)
+class Workspace:
+    """What a run lends its data source."""
+
+    obtain: Callable[[Callable[[Path], None], str | None], Path]
+    free_bytes: int
+    task_kind: str = "classes"
+    """What the targets are for, where a file alone cannot say whether 3 is a class or a quantity."""
+
+    def __call__(self, fill: Callable[[Path], None], contents: str | None = None) -> Path:
+        """This data's folder in the store, after `fill(folder)` if there is none yet. See `DataSource.contents`."""
+        return self.obtain(fill, contents)
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,12 @@ class Samples:
     """Samples of one group, such as a signer, stay together when validation data is cut. -1 is unknown."""
     digests: np.ndarray | None = None
     """Equal for samples with equal contents, so that held-out copies of training samples are not scored."""
+    labelled: np.ndarray | None = None
+    """False where the target is a placeholder, and the sample learns from teachers alone. By default all have one."""
+
+    @cached_property
+    def has_label(self) -> np.ndarray:
+        return np.ones(len(self.ids), bool) if self.labelled is None else self.labelled
 
     @property
     def identities(self) -> np.ndarray:
@@ -48,8 +66,19 @@ class DataSource(Component, ABC):
     time_axis: ClassVar[int | None] = None
     """The axis of a batch of inputs whose length a deployment may leave open."""
 
+    Rendering: ClassVar[Any] = Options
+    """The keys of `spec.rendering`, which a model's `input` block may change."""
+
     spec: DataSpec
     samples: Samples
+    views: Literal["seeded", "none", "random"] = "seeded"
+    """`none` if every view is the plain sample, so that one is stored; `random` if teachers must run live."""
+    contents: str | None = None
+    """A digest of what it reads beyond the files that its options name, such as those that a table lists."""
+    training_rows: np.ndarray
+    """Set by kdkit once validation data is cut: the rows that a view may blend in."""
+    rendering: Any = None
+    """Set by kdkit, on a shallow copy for each model: its `Rendering`, which `inputs` and `edge` must follow."""
 
     def __init__(self, options: Any, workspace: Workspace) -> None:
         super().__init__(options)
@@ -64,13 +93,27 @@ class DataSource(Component, ABC):
 
     @abstractmethod
     def edge(self) -> Edge:
-        """A module with `Preparer(settings)`, which has `prepare(raw) -> inputs, context` and `read(path)`."""
+        """A module with `Preparer(settings)`, which has `prepare(raw) -> inputs, context` and `read(path)`.
+
+        If it sets `takes_images = True`, the bundle decodes image files for it.
+        """
 
     def batch(self, rows: np.ndarray, draws: Draws | None, device: torch.device) -> Batch:
         """Override this where a view changes the target, or where there are lengths or contexts."""
+        return self.batch_with(self.inputs(rows, draws, device), rows, device)
+
+    def batch_with(self, inputs: Any, rows: np.ndarray, device: torch.device) -> Batch:
         return Batch(
-            inputs=self.inputs(rows, draws, device),
+            inputs=inputs,
             ids=self.samples.ids[rows].tolist(),
             target=torch.as_tensor(self.samples.targets[rows], device=device),
-            labelled=torch.ones(len(rows), dtype=torch.bool, device=device),
+            labelled=torch.as_tensor(self.samples.has_label[rows], device=device),
         )
+
+    @classmethod
+    def recipe_for(cls, path: Path) -> dict[str, Any] | None:
+        """For `kdkit new recipe`: a starting recipe for this data, or a `KdkitError` that says why it is not its kind.
+
+        One that has found labels sets `baseline`.
+        """
+        return None

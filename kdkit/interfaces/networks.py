@@ -3,37 +3,65 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from torch import Tensor, nn
 
 from kdkit.errors import KdkitError
 from kdkit.interfaces.component import Component
-from kdkit.interfaces.values import Batch, DataSpec, Output
+from kdkit.interfaces.values import Batch, DataSpec, Output, OutputShape
+from kdkit.maths.alignment import as_vector
+from kdkit.maths.layers import Layer, tapped
+
+FIND = "?"
+"""As a `head_layer`: found by running the model."""
 
 
 class Network(Component, nn.Module, ABC):
     """What teachers and students have in common."""
 
-    head_layer: ClassVar[str | None] = None
+    head_layer: str | None = None
     """The name, in `bare()`, of the linear layer that a recipe's `head` replaces."""
 
     pretrained: ClassVar[bool] = False
-    """True if its constructor loads its weights, so that a recipe need give no `checkpoint`."""
+    """True if it brings its own weights, so that a recipe need give no `checkpoint`. An option may have this name."""
 
     bound_to: ClassVar[tuple[str, ...]] = ()
     """Options that change what its weights mean but not their shapes. A checkpoint with other values is refused."""
 
+    classes: list[str] | None = None
+    """What its own weights' logits stand for, if it knows; kdkit matches them to the data's classes by name."""
+
     def __init__(self, options: Any, data: DataSpec) -> None:
         super().__init__(options)
         self.data = data
+        self.rendering = data.rendering_for({})
+        """How it wants its inputs; see `DataSpec.rendering_for`."""
+        self.taps: dict[str, Layer] = {}
+        self.origin: dict[str, Any] = {}
 
     @abstractmethod
     def forward(self, batch: Batch) -> Output: ...
 
+    def __call__(self, batch: Batch) -> Output:
+        """`forward`, with the tapped layers and whatever its head makes of them."""
+        if not self.taps:
+            return super().__call__(batch)
+        with tapped(self.bare(), self.taps) as found:
+            output = super().__call__(batch)
+        output = replace(output, features=output.features | found)
+        head = self.head() if self.head_layer else None
+        return head.extend(output) if isinstance(head, Head) and head.reads else output
+
     def bare(self) -> nn.Module:
         """The module whose weights are saved and loaded."""
         return self
+
+    def published_weights(self) -> dict[str, Tensor] | None:
+        """A pretrained model's weights, unless its constructor loads them. Not asked for if there is a checkpoint."""
+        return None
 
     def adapt_checkpoint(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Rename, reshape or drop what other people's checkpoints hold differently. The rest must match exactly."""
@@ -42,9 +70,12 @@ class Network(Component, nn.Module, ABC):
     def start_epoch(self, epoch: int, epochs: int) -> None:
         """Called before each training epoch, for regularisers that follow a schedule."""
 
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
     def head(self) -> nn.Module:
         if self.head_layer is None:
-            raise KdkitError(f"'{self.name}' has no separate head, so it takes neither `head` nor `train.freeze`")
+            raise KdkitError(f"'{self.name}' does not end in a linear layer, which a new `head` or `freeze` needs")
         return self.bare().get_submodule(self.head_layer)
 
 
@@ -54,10 +85,16 @@ class Teacher(Network):
     kind: ClassVar[Literal["frozen", "trainable", "lookup"]] = "frozen"
     """A frozen teacher's outputs can be stored. A trainable one learns beside the student. A look-up answers by id."""
 
+    def attach(self, student: Student) -> None:
+        """A trainable teacher sizes its layers from the student here. It must keep no reference to it."""
+
     def teach(self, batch: Batch, student: Output) -> Output:
         """A trainable teacher overrides this to read the student's features."""
-        output: Output = self(batch)
-        return output
+        return self(batch)
+
+    def lacks(self, ids: Sequence[str]) -> list[str]:
+        """For a look-up: the samples among these that it has no answer for."""
+        return []
 
 
 class Student(Network):
@@ -65,13 +102,17 @@ class Student(Network):
 
     @abstractmethod
     def bare(self) -> nn.Module:
-        """The plain module from `Batch.inputs` to logits. It is what a run saves and exports."""
+        """The plain module, which is what a run saves."""
+
+    def deployed(self) -> nn.Module:
+        """The module from `Batch.inputs` to logits that is exported."""
+        return self.bare()
 
 
 class Architecture(Teacher, Student):
     """A plain module as both teacher and student: implement `build`, and register the class with either hook."""
 
-    head_layer: ClassVar[str | None] = "fc"
+    head_layer: str | None = FIND
 
     def __init__(self, options: Any, data: DataSpec) -> None:
         super().__init__(options, data)
@@ -79,22 +120,52 @@ class Architecture(Teacher, Student):
 
     @abstractmethod
     def build(self) -> nn.Module:
-        """A module from inputs to logits, sized from `self.options` and `self.data`."""
+        """A module sized from `self.options` and `self.data`."""
+
+    def predict(self, inputs: Any) -> Tensor:
+        """Override this if `self.module` is not simply called with the inputs, or gives more than logits."""
+        return self.module(inputs)
 
     def bare(self) -> nn.Module:
         return self.module
 
+    def deployed(self) -> nn.Module:
+        return self.module if type(self).predict is Architecture.predict else _Predicting(self)
+
     def forward(self, batch: Batch) -> Output:
+        if self.head_layer in (None, FIND):
+            logits = self.predict(batch.inputs)
+            return Output(logits, {"pooled": as_vector(logits)})
         features: dict[str, Tensor] = {}
-        with self.head().register_forward_pre_hook(lambda _, inputs: features.update(pooled=inputs[0])):
-            return Output(self.module(batch.inputs), features)
+        with self.head().register_forward_pre_hook(lambda _, inputs: features.update(pooled=as_vector(inputs[0]))):
+            return Output(self.predict(batch.inputs), features)
+
+
+class _Predicting(nn.Module):
+    def __init__(self, network: Architecture) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.network.predict(inputs)
 
 
 class Head(Component, nn.Module, ABC):
     """Maps a model's pooled features to its logits."""
 
+    reads: Sequence[str] = ()
+    """The backbone's layers that `extend` is given."""
+
     def __init__(self, options: Any, features: int, outputs: int) -> None:
         super().__init__(options)
+        self.in_features = features
 
     @abstractmethod
     def forward(self, pooled: Tensor) -> Tensor: ...
+
+    def attach(self, backbone: OutputShape) -> None:
+        """A head with branches on the backbone's layers builds them here, and sets `reads`."""
+
+    def extend(self, output: Output) -> Output:
+        """Adds what those branches give. It is no part of what is deployed."""
+        return output

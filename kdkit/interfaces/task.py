@@ -5,24 +5,38 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
 from kdkit.interfaces.component import Component, Edge
 from kdkit.interfaces.values import Batch, DataSpec
+from kdkit.maths.divergences import soft_kl
+
+if TYPE_CHECKING:
+    from kdkit.interfaces.networks import Student
+    from kdkit.pipeline.scoring import Exam
 
 
 class Task(Component, ABC):
     kind: ClassVar[str]
     """What its predictions are, such as `classes`. Strategies name the kinds that they accept."""
 
-    metric: ClassVar[str]
+    metric: str
     """The key of `metrics` that chooses checkpoints and that `expect` refers to. Higher is better."""
 
     views_per_sample: ClassVar[int] = 1
     """A training batch holds this many views of each sample: all first views, then all second views."""
+
+    learns_from_labels: ClassVar[bool] = True
+    """If not, labels only score its models: they choose no checkpoint, and any other set's classes will do."""
+
+    default_head: ClassVar[str | None] = None
+    """The `head` of each model that is trained for it, unless the recipe names another."""
+
+    scoring_options: ClassVar[tuple[str, ...]] = ()
+    """Options that change no trained weight. They retrain nothing, and `eval` and `deploy` may change them."""
 
     def __init__(self, options: Any, data: DataSpec) -> None:
         super().__init__(options)
@@ -44,9 +58,24 @@ class Task(Component, ABC):
     def agreement(self, reference: np.ndarray, deployed: np.ndarray) -> float:
         """From 0 to 1: how far a deployed model's outputs, [samples, ...], mean the same as PyTorch's."""
 
+    def check(self, targets: np.ndarray, logits: tuple[int, ...]) -> None:
+        """Raises `KdkitError` for training targets, or a shape of one sample's logits, that it cannot work with."""
+
+    def divergence(self, student: Tensor, teacher: Tensor, temperature: float) -> Tensor:
+        """How far one sample's predictions are from a teacher's. Leading axes broadcast, and are kept."""
+        return soft_kl(student, teacher, temperature)
+
+    def score(self, exam: Exam, split: str) -> dict[str, float]:
+        """Override this where scoring takes more than each sample's decoded prediction."""
+        return self.metrics(exam.predictions(split), exam.targets(split))
+
     def guessing_score(self, targets: np.ndarray) -> float | None:
         """The most that a model which knows nothing would plausibly score on these targets, if that can be said."""
         return None
+
+    def deployment(self, student: Student, exam: Exam) -> tuple[nn.Module, Task]:
+        """The module to export, and the task that decodes and checks it. `student` may be altered."""
+        return student.deployed(), self
 
     def decode(self, outputs: np.ndarray, context: Any = None) -> Any:
         """One sample's prediction, from the code that a bundle runs."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -10,8 +11,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kdkit.errors import KdkitError, nearest
+from kdkit.maths.divergences import soft_kl
+from kdkit.maths.layers import Layer, Shape, stages_of
+from kdkit.maths.ranks import gather
+
 Inputs = Tensor | dict[str, Tensor]
-Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,31 @@ class DataSpec:
     """What a model is built from. It is saved with the run, so a model loads without its data."""
 
     classes: list[str]
+    """The name of each output: classes, labels, joints or quantities. None of them, for data without labels."""
     details: dict[str, Any] = field(default_factory=dict)
     """JSON values particular to the kind of data, such as a skeleton's joints."""
+    rendering: dict[str, Any] = field(default_factory=dict)
+    """How a sample becomes an input, such as an image's size, for models that do not say otherwise."""
+    asked: dict[str, Any] = field(default_factory=dict)
+    """What the recipe's `input` block changes of that, for the model that is being built."""
+
+    @property
+    def outputs(self) -> int:
+        return max(1, len(self.classes))
+
+    def rendering_for(self, native: Mapping[str, Any]) -> dict[str, Any]:
+        """For a model whose weights expect `native`, as far as this data can be rendered in those terms."""
+        return self.rendering | {key: native[key] for key in native if key in self.rendering} | self.asked
+
+
+@dataclass(frozen=True)
+class Mix:
+    """The second sample that mixup or CutMix blended into each one of a batch."""
+
+    ids: Sequence[str]
+    target: Tensor
+    share: Tensor
+    """From 0, where nothing was blended in, to 0.5."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +62,33 @@ class Batch:
     lengths: Tensor | None = None
     contexts: Sequence[Any] | None = None
     """What `prepare` passes on to `decode` for each sample, if anything."""
+    mix: Mix | None = None
+
+    @classmethod
+    def of(cls, inputs: Any, target: Tensor | None = None) -> Batch:
+        """From plain tensors. Without `target`, no sample is labelled."""
+        first = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
+        size = first.shape[0]
+        labelled = torch.full([size], target is not None, device=first.device)
+        return cls(inputs, [""] * int(size), labelled.long() if target is None else target, labelled)
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def over_labels(self, measure: Callable[[Tensor], Tensor]) -> Tensor:
+        """`measure(target)`, which gives [batch, ...], averaged over both labels of a blended sample."""
+        own = measure(self.target * _as_column(self.labelled, self.target))  # a placeholder need not be a valid class
+        if self.mix is None:
+            return own
+        return own + _as_column(self.mix.share, own) * (measure(self.mix.target) - own)
+
+    def labelled_mean(self, losses: Tensor) -> Tensor:
+        """Of one value a sample; 0 if none is labelled."""
+        return (losses * self.labelled).sum() / self.labelled.sum().clamp_min(1)
+
+
+def _as_column(values: Tensor, like: Tensor) -> Tensor:
+    return values.reshape(-1, *[1] * (like.dim() - 1))
 
 
 @dataclass(frozen=True)
@@ -44,15 +96,15 @@ class Output:
     logits: Any
     """The prediction tensor, or None from a teacher that gives features only."""
     features: dict[str, Tensor] = field(default_factory=dict)
-    """`pooled` is the vector in front of the head."""
+    """`pooled` is the vector in front of the head. A tapped layer is here under its name, with channels on axis 1."""
     auxiliary: Sequence[Tensor] = ()
     """Further predictions, which the task supervises too."""
 
     def float(self) -> Output:
         return Output(
-            None if self.logits is None else self.logits.float(),
-            {name: feature.float() for name, feature in self.features.items()},
-            [prediction.float() for prediction in self.auxiliary],
+            None if self.logits is None else _widened(self.logits),
+            {name: _widened(feature) for name, feature in self.features.items()},
+            [_widened(prediction) for prediction in self.auxiliary],
         )
 
     @property
@@ -63,12 +115,32 @@ class Output:
         )
 
 
+def _widened(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
+
+
 @dataclass(frozen=True)
 class OutputShape:
     """The shapes in an `Output`, without the batch axis."""
 
     logits: Shape | None
     features: dict[str, Shape]
+    layers: dict[str, Layer] = field(default_factory=dict)
+    """The layers that can be tapped, in the order that they finish."""
+
+    def of(self, name: str, owner: str = "the model") -> Shape:
+        """The shape of a feature or a layer."""
+        if name in self.features:
+            return self.features[name]
+        if name in self.layers:
+            return self.layers[name].shape
+        hint = nearest(name, [*self.features, *self.layers])
+        raise KdkitError(f"{owner} has no feature or layer '{name}'; {hint}`kdkit layers RECIPE` lists them")
+
+    @property
+    def stages(self) -> list[str]:
+        """The layer that ends each stage of the model, from the input on."""
+        return stages_of(self.layers)
 
 
 @dataclass(frozen=True)
@@ -77,6 +149,17 @@ class Shapes:
 
     student: OutputShape
     teachers: dict[str, OutputShape]
+
+    @property
+    def feature_teachers(self) -> dict[str, OutputShape]:
+        """Without those, such as saved scores, that have no features to give."""
+        if found := {name: shape for name, shape in self.teachers.items() if shape.features or shape.layers}:
+            return found
+        raise KdkitError("it needs a teacher that gives features, and these give logits only")
+
+
+def _no_task(_: Tensor) -> Tensor:
+    raise KdkitError("this strategy needs the task's loss: give `Step.of` a `supervised` function")
 
 
 @dataclass(frozen=True)
@@ -90,8 +173,35 @@ class Step:
     """From 0 at the first step to 1 at the last."""
     supervised: Callable[[Tensor], Tensor]
     """The task's loss for any logits on this batch."""
-    gather: Callable[[Tensor], Tensor] = lambda tensor: tensor
+    divergence: Callable[[Tensor, Tensor, float], Tensor] = soft_kl
+    """The task's own `divergence(student, teacher, temperature)`."""
+    gather: Callable[[Tensor], Tensor] = gather
     """Joins a tensor's rows from all ranks, with gradients."""
+    autocast: Callable[[], AbstractContextManager[Any]] = nullcontext
+    """Restores the run's precision, for a strategy's own heavy layers."""
+
+    @classmethod
+    def of(
+        cls,
+        student: Tensor | Output,
+        teachers: Sequence[Tensor | Output] | Mapping[str, Tensor | Output],
+        labels: Tensor | None = None,
+        progress: float = 0.0,
+        supervised: Callable[[Tensor], Tensor] = _no_task,
+    ) -> Step:
+        """For a training loop of your own, from logits or `Output`s. Unnamed teachers are numbered from 0."""
+
+        def output(given: Tensor | Output) -> Output:
+            return (given if isinstance(given, Output) else Output(given)).float()
+
+        named = teachers.items() if isinstance(teachers, Mapping) else enumerate(teachers)
+        learner = output(student)
+        batch = Batch.of(learner.logits, labels)
+        return cls(batch, learner, {str(name): output(given) for name, given in named}, progress, supervised)
+
+    @property
+    def shapes(self) -> Shapes:
+        return Shapes(self.student.shape, {name: output.shape for name, output in self.teachers.items()})
 
     @cached_property
     def logit_teachers(self) -> list[str]:

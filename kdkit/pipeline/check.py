@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,8 @@ import torch
 
 from kdkit.deployment.deploy import try_deployers
 from kdkit.pipeline import jobs
-from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.plan import STUDENT, Plan
+from kdkit.pipeline.teacher_outputs import LiveTeacher
 from kdkit.pipeline.view_count import bytes_per_view, choose_views
 from kdkit.recipe.document import RecipeSource
 from kdkit.recipe.validation import load_recipe
@@ -37,8 +39,9 @@ def check(recipe: RecipeSource, overrides: Sequence[str] = ()) -> dict[str, Any]
     teachers = plan.recipe.teachers
     return {
         "data": plan.data.summary(),
-        "student": {"use": plan.recipe.student.name, **plan.student_profile.size},
-        "teachers": {name: {"use": teachers[name].name, **p.size} for name, p in plan.teacher_profiles.items()},
+        "student": {"use": plan.recipe.student.name, **plan.profiles[STUDENT].size},
+        "teachers": {name: {"use": teachers[name].name, **plan.profiles[name].size} for name in teachers},
+        "features_only": {name: why for name in teachers if (why := plan.profiles[name].why_features_only)},
         "deploy": [choice.name for choice in plan.recipe.deploy],
         "views": views or "live",
         "store_bytes": (views or 0) * bytes_per_view(plan),
@@ -51,21 +54,27 @@ def _estimate_seconds(plan: Plan, views: int | None) -> dict[str, float]:
     recipe, samples = plan.recipe, len(plan.data.rows["train"])
     epochs = recipe.run.train.epochs
 
-    def unless_stored(job: Any) -> float:
-        return 0.0 if plan.store.find("models", job.key) else _training_seconds(plan, job.make_trainer())
+    def teacher_seconds(name: str) -> float:
+        if plan.store.find("models", (job := jobs.teacher_job(plan, name)).key):
+            return 0.0
+        trainer = job.make_trainer(may_store=False)
+        stored = jobs.stored_views(trainer.training, trainer.objective.student, trainer.feed)
+        return _training_seconds(plan, trainer) * (stored or trainer.training.epochs) / trainer.training.epochs
 
-    to_train = [jobs.teacher_job(plan, name) for name, teacher in recipe.teachers.items() if teacher.slot.train]
-    lesson = plan.trial_lesson(recipe.run.train.batch_size)
-    passes = dict.fromkeys(lesson.frozen, views or epochs)
-    share = samples * plan.task.views_per_sample / len(lesson.batch)
-    student = Trainer(plan.distillation(), plan.feed(plan.hardware), recipe.run.train, plan.hardware, recipe.run.seed)
+    def pass_seconds(teacher: LiveTeacher) -> float:
+        batch = teacher.data.viewed(feed.rows[:size], 0, plan.hardware.device, feed.copies)
+        return _timed(partial(teacher, batch)) * samples / size
+
+    feed, baseline = plan.trial_feed(), jobs.baseline_job(plan)
+    size = min(recipe.run.train.batch_size, len(feed))
+    untaught = replace(feed, live={})
+    student = Trainer(plan.distillation(), untaught, recipe.run.train, plan.hardware, recipe.run.seed)
+    needs_baseline = recipe.run.baseline and not plan.store.find("models", baseline.key)
     return {
-        "teachers": sum(map(unless_stored, to_train)),
-        "teacher_outputs": sum(
-            _timed(partial(plan.live_teacher(name, None), lesson.batch)) * share * passes[name] for name in passes
-        ),
-        "distill": _training_seconds(plan, student, lesson),
-        "baseline": unless_stored(jobs.baseline_job(plan)) if recipe.run.baseline else 0.0,
+        "teachers": sum(teacher_seconds(name) for name, teacher in recipe.teachers.items() if teacher.slot.train),
+        "teacher_outputs": sum(map(pass_seconds, feed.live.values())) * (views or epochs),
+        "distill": _training_seconds(plan, student, feed.lesson(np.arange(size), 0)),
+        "baseline": _training_seconds(plan, baseline.make_trainer()) if needs_baseline else 0.0,
     }
 
 
@@ -78,7 +87,8 @@ def _training_seconds(plan: Plan, trainer: Trainer, taught: Lesson | None = None
         trainer.step(taught or lesson, 0)["loss"].item()
 
     trainer.objective.train()
-    return _timed(step) / size * (samples + VALIDATION_COST * len(plan.data.rows["val"])) * trainer.training.epochs
+    validated = len(plan.data.rows["val"]) / trainer.training.validate_every
+    return _timed(step) / size * (samples + VALIDATION_COST * validated) * trainer.training.epochs
 
 
 def _timed(action: Callable[[], object]) -> float:

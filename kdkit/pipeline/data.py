@@ -2,53 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from kdkit.interfaces.data_source import DataSource
+from kdkit.errors import KdkitError
+from kdkit.interfaces.data_source import DataSource, Workspace
+from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch
 from kdkit.maths.draws import Draws
 from kdkit.pipeline.splits import split_rows
+from kdkit.recipe.document import Document
 from kdkit.recipe.model import Choice
+from kdkit.recipe.problems import Problems
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
 
 INFERENCE_BATCH = 32
+CPU = torch.device("cpu")
 
 
 class Data:
-    def __init__(self, choice: Choice, store: Store, trained_on: np.ndarray | None = None) -> None:
-        identity, share = choice.identity(), choice.slot.validation_share
+    def __init__(self, choice: Choice, store: Store, task: type[Task], trained_on: np.ndarray | None = None) -> None:
+        share = choice.slot.validation_share
         self.seed: int = choice.slot.seed
-        self.key = fingerprint(identity, self.seed, share)
-        read_with = {
-            key: value for key, value in identity["options"].items() if key not in choice.component.view_options
-        }
-        workspace = partial(store.obtain, "data", fingerprint(identity | {"options": read_with}), choice.name)
-        self.source: DataSource = choice.component(choice.options, workspace)
-        self.spec = self.source.spec
-        self.rows, self.duplicates = split_rows(self.source.samples, share, self.seed, trained_on)
 
-    def plain(self, rows: np.ndarray, device: torch.device) -> Batch:
+        def obtain(fill: Callable[[Path], None], contents: str | None) -> Path:
+            key = fingerprint(choice.identity(without=choice.component.view_options), contents)
+            return store.obtain("data", key, choice.name, fill)
+
+        self.source: DataSource = choice.component(choice.options, Workspace(obtain, store.free_bytes(), task.kind))
+        samples, by_label = self.source.samples, task.learns_from_labels
+        if not by_label and not samples.has_label[samples.splits == "train"].any():
+            # Labels on held-out samples alone can score nothing, since there would be none to fit on.
+            self.source.samples = samples = replace(samples, labelled=np.zeros(len(samples.ids), bool))
+            self.source.spec = replace(self.source.spec, classes=[])
+        self.spec = self.source.spec
+        self.rows, self.duplicates = split_rows(samples, share, self.seed, trained_on, by_label)
+        self.source.training_rows = self.rows["train"]
+        self.supervised_rows = self.labelled("train") if by_label else self.rows["train"]
+        """What a model without teachers can learn from."""
+        self._unrendered = fingerprint(choice.identity(), self.source.contents, self.seed, share, by_label, task.kind)
+        self._render(self.spec.rendering)
+
+    def rendered(self, rendering: dict[str, Any]) -> Data:
+        """The same samples and views, as one model wants them."""
+        other = copy.copy(self)
+        other.source = copy.copy(self.source)
+        other._render(rendering)
+        return other
+
+    def with_views(self, options: dict[str, Any]) -> Data:
+        """The same samples, with other values for those of the source's `view_options` that it has."""
+        other, source = copy.copy(self), self.source
+        changes = {key: value for key, value in options.items() if key in source.view_options}
+        other.source = copy.copy(source)
+        other.source.options = source.Options(**source.options.model_dump() | changes)
+        other.key = other._unrendered = fingerprint(self.key, changes)
+        return other
+
+    def _render(self, rendering: dict[str, Any]) -> None:
+        if rendering and not self.source.Rendering.model_fields:
+            raise KdkitError(f"input: the data source '{self.source.name}' gives every model the same inputs")
+        problems = Problems(Document({}, {(): ""}))
+        self.source.rendering = problems.parse(self.source.Rendering, rendering, ("input",), [])
+        problems.raise_if_any()
+        self.key = fingerprint(self._unrendered, self.source.rendering.model_dump(mode="json"))
+
+    def plain(self, rows: np.ndarray, device: torch.device = CPU) -> Batch:
         return self.source.batch(rows, None, device)
 
-    def viewed(self, rows: np.ndarray, view: int, device: torch.device, copies: int = 1) -> Batch:
+    def example(self, rendering: dict[str, Any]) -> Batch:
+        """A batch of one."""
+        return self.rendered(rendering).plain(np.concatenate(list(self.rows.values()))[:1])
+
+    def viewed(self, rows: np.ndarray, view: int | np.ndarray, device: torch.device = CPU, copies: int = 1) -> Batch:
         """`copies` different views of each row, for tasks that compare them."""
-        views = np.repeat(view * copies + np.arange(copies), len(rows))
+        views = (np.broadcast_to(view, len(rows)) * copies + np.arange(copies)[:, None]).ravel()
         rows = np.tile(rows, copies)
         return self.source.batch(rows, Draws(self.seed, rows, views, device), device)
 
-    def targets(self, split: str) -> np.ndarray:
-        return self.source.samples.targets[self.rows[split]]
+    def labelled(self, split: str) -> np.ndarray:
+        return self.rows[split][self.source.samples.has_label[self.rows[split]]]
 
     def summary(self) -> dict[str, object]:
         return {
             "synthetic": self.source.synthetic,
             "classes": len(self.spec.classes),
             **{split: len(rows) for split, rows in self.rows.items()},
+            "unlabelled": len(self.rows["train"]) - len(self.labelled("train")),
             "duplicates_left_out": self.duplicates,
         }
 

@@ -8,8 +8,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,17 +17,17 @@ import numpy as np
 import torch
 
 import kdkit
-from kdkit.deployment.deploy import deploy, try_deployers
+from kdkit.deployment.deploy import Subject, deploy, try_deployers
 from kdkit.errors import KdkitError
 from kdkit.files import copy_file, replacing, write_json, write_text
 from kdkit.hooks import Event
-from kdkit.interfaces.networks import Network
-from kdkit.interfaces.values import Batch, Output
+from kdkit.interfaces.networks import Network, Teacher
 from kdkit.pipeline import jobs
-from kdkit.pipeline.expectations import require_good_enough
-from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.assessment import assess_frozen, assess_peer
+from kdkit.pipeline.plan import STUDENT, Plan
 from kdkit.pipeline.run_folder import FORMAT, RunFolder
-from kdkit.pipeline.scoring import Scores, score_splits
+from kdkit.pipeline.saved import Joined
+from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
 from kdkit.pipeline.view_count import choose_views
 from kdkit.progress import say
@@ -37,6 +36,7 @@ from kdkit.recipe.model import numbered
 from kdkit.recipe.validation import load_recipe
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
+from kdkit.training.fit import Trainer
 from kdkit.training.hardware import describe
 
 STAGES = ("data", "teachers", "teacher_outputs", "distill", "baseline", "deploy")
@@ -46,28 +46,36 @@ def run(
     recipe: RecipeSource, overrides: Sequence[str] = (), out: str | os.PathLike[str] | None = None
 ) -> dict[str, Any]:
     """Runs a recipe (a path, a shipped name or a dict), or resumes it. Gives `result.json`, with `run` added."""
+    return run_in(Store(), recipe, overrides, out)
+
+
+def run_in(
+    store: Store, recipe: RecipeSource, overrides: Sequence[str], out: str | os.PathLike[str] | None
+) -> dict[str, Any]:
     started = time.perf_counter()
     with torch.random.fork_rng(devices=[]):  # the caller's own random stream is left alone
-        plan = Plan(load_recipe(recipe, overrides), Store())
-        key = fingerprint(plan.recipe.identity(), plan.own_weights)
+        plan = Plan(load_recipe(recipe, overrides), store)
+        parts = plan.fingerprints()
         name = re.sub(r"[^\w.-]+", "-", plan.recipe.run.name, flags=re.ASCII)
-        folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{key[:8]}")
-        return _Run(plan, folder, key, started).carry_out() | {"run": str(folder.path)}
+        folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{fingerprint(parts)[:8]}")
+        return _Run(plan, folder, parts, started).carry_out() | {"run": str(folder.path)}
 
 
 class _Run:
-    def __init__(self, plan: Plan, folder: RunFolder, key: str, started: float) -> None:
+    def __init__(self, plan: Plan, folder: RunFolder, parts: dict[str, str], started: float) -> None:
         self.plan = plan
         self.recipe = plan.recipe
         self.folder = folder
-        self.key = key
+        self.parts = parts
         self.started = started
         self.seconds = dict.fromkeys(STAGES, 0.0)
-        self.teachers: dict[str, dict[str, Any]] = {name: {} for name in plan.recipe.teachers}
+        self.teachers: dict[str, dict[str, Any]] = {
+            name: {"use": teacher.name, **plan.profiles[name].size} for name, teacher in plan.recipe.teachers.items()
+        }
 
     def carry_out(self) -> dict[str, Any]:
         plan, folder = self.plan, self.folder
-        earlier = folder.record_if_own(self.key)
+        earlier = folder.record_if_own(self.parts)
         views = earlier["views"] if earlier else choose_views(plan)
         if folder.finished_result():
             say(f"{folder.path} is already trained.")
@@ -75,7 +83,7 @@ class _Run:
             plan.try_one_step()
             try_deployers(self.recipe.deploy, plan.student(), plan.task, plan.data)
         with folder.locked():
-            folder.record_if_own(self.key)
+            folder.record_if_own(self.parts)
             # Once the scores are written, the run's weights are final, whatever becomes of the store.
             result = folder.finished_result() or self._train_all(views)
             self._deploy_missing(result)
@@ -96,6 +104,7 @@ class _Run:
             "format": FORMAT,
             "name": self.recipe.run.name,
             "seed": self.recipe.run.seed,
+            "train": self.recipe.run.train.model_dump(include={"epochs", "batch_size", "lr", "devices"}),
             "metric": self.plan.task.metric,
             "data": self.plan.data.summary(),
             "distilled": bool(self.recipe.strategies),
@@ -121,8 +130,8 @@ class _Run:
                 continue
             with self._stage("deploy"):
                 try:
-                    student = plan.student(folder.weights("student"))
-                    entries[path] = deploy(choice, student, plan.task, plan.data, folder.path, path)
+                    subject = Subject.of(plan.student(folder.weights("student")), plan.task, plan.data)
+                    entries[path] = deploy(choice, subject, folder.path, path)
                 except KdkitError as error:
                     errors.append(str(error))
                     entries[path] = {"use": choice.name, "path": path, "ran": False, "error": str(error)}
@@ -141,39 +150,40 @@ class _Run:
         names = self.plan.teachers_of_kind("frozen", "lookup")
         for name in sorted(names, key=lambda name: self.recipe.teachers[name].slot.train is not None):
             weights[name] = None
+            if reason := self.plan.profiles[name].why_features_only:
+                say(f"Teacher {name} gives features only: {reason}.")
             if self.recipe.teachers[name].slot.train:
                 trained = self._train(f"teachers/{name}", jobs.teacher_job(self.plan, name))
                 weights[name] = self.folder.weights(f"teachers/{name}")
                 self.teachers[name]["epoch"] = trained.outcome["epoch"]
-            self._assess_teacher(name, self._ready(self.plan.teacher(name, weights[name])))
+            self.teachers[name] |= assess_frozen(self.plan, name, weights[name])
         return weights
 
-    def _assess_teacher(self, name: str, forward: Any) -> None:
-        profile, choice = self.plan.teacher_profiles[name], self.recipe.teachers[name]
-        self.teachers[name] |= {"use": choice.name, **profile.size}
-        if profile.shape.logits is not None:
-            self.teachers[name] |= self._scores(f"teacher {name}", forward)
-            require_good_enough(self.plan, name, self.teachers[name]["val"])
-
     def _distil(self, weights: jobs.TeacherWeights, views: int | None) -> dict[str, Any]:
-        def make_feed() -> Any:
-            with self._stage("teacher_outputs"):
-                return jobs.distillation_feed(self.plan, weights, views)
+        job = jobs.student_job(self.plan, weights, views)
 
-        job = jobs.student_job(self.plan, weights, views, make_feed)
-        entry, trained = self._student_entry("student", job)
+        def make_trainer() -> Trainer:
+            with self._stage("teacher_outputs"):
+                return job.make_trainer()
+
+        entry, trained = self._student_entry("student", replace(job, make_trainer=make_trainer))
         self.seconds["distill"] -= self.seconds["teacher_outputs"]
         peers = self.plan.teachers_of_kind("trainable") if job.teacher_names else []
         for position, name in enumerate(peers, 1):
             copy_file(trained.weights(position), self.folder.weights(f"teachers/{name}"))
-            peer = self._ready(self.plan.teacher(name, trained.weights(position)))
-            self._assess_teacher(name, partial(_teach, peer, self._ready(self.plan.student(trained.weights()))))
+            peer: Network = self.plan.teacher(name, trained.weights(position))
+            if isinstance(peer, Teacher) and peer.kind == "trainable":
+                peer = Joined(self.plan.student(trained.weights()), peer)
+            self.teachers[name] |= assess_peer(self.plan, name, peer.to(self.plan.hardware.device).eval())
         return entry
 
     def _student_entry(self, model: str, job: Job) -> tuple[dict[str, Any], Trained]:
-        trained = self._train(model, job)
-        scores = self._scores(job.label, self._ready(self.plan.student(trained.weights())))
-        about = {"use": self.recipe.student.name, **self.plan.student_profile.size, "epoch": trained.outcome["epoch"]}
+        plan, trained = self.plan, self._train(model, job)
+        student = plan.student(trained.weights()).to(plan.hardware.device).eval()
+        scores = Exam(student, plan.task, plan.data, plan.hardware.device, job.label).score_splits()
+        epoch, history = trained.outcome["epoch"], trained.history(job.teacher_names)
+        losses = {name.removeprefix("loss."): value for name, value in history[epoch - 1].items() if "loss." in name}
+        about = {"use": self.recipe.student.name, **plan.profiles[STUDENT].size, "epoch": epoch, "losses": losses}
         return about | scores, trained
 
     def _train(self, model: str, job: Job) -> Trained:
@@ -185,15 +195,9 @@ class _Run:
         copy_file(trained.weights(), self.folder.weights(model))
         return trained
 
-    def _ready(self, network: Network) -> Any:
-        return network.to(self.plan.hardware.device).eval()
-
-    def _scores(self, label: str, forward: Any) -> dict[str, Scores]:
-        return score_splits(label, forward, self.plan.task, self.plan.data, self.plan.hardware.device)
-
     def _open_folder(self, views: int | None) -> None:
         folder, data, hardware = self.folder, self.plan.data, self.plan.hardware
-        write_json(folder.record, {"format": FORMAT, "key": self.key, "views": views, "data": asdict(data.spec)})
+        write_json(folder.record, {"format": FORMAT, "parts": self.parts, "views": views, "data": asdict(data.spec)})
         write_text(folder.recipe, self.recipe.to_yaml())
         write_text(folder.metrics, "")  # each training replays the epochs that it has behind it
         with replacing(folder.trained_on) as scratch, scratch.open("wb") as file:
@@ -212,7 +216,3 @@ class _Run:
 
     def _announce(self, kind: str, values: dict[str, Any]) -> None:
         self.recipe.registry.announce(Event(kind, self.folder.path, values))
-
-
-def _teach(peer: kdkit.Teacher, student: Network, batch: Batch) -> Output:
-    return peer.teach(batch, student(batch))

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from kdkit.pipeline.feed import ViewFeed
-from kdkit.pipeline.plan import Plan
-from kdkit.pipeline.teacher_outputs import OutputFiller
-from kdkit.pipeline.trained import Job, training_key
-from kdkit.store.fingerprint import path_digest
+from kdkit.interfaces.networks import Network
+from kdkit.pipeline.feed import FeatureFeed, ViewFeed
+from kdkit.pipeline.plan import STUDENT, Plan
+from kdkit.pipeline.probe import HeadAlone
+from kdkit.pipeline.teacher_outputs import LiveTeacher, OutputFiller
+from kdkit.pipeline.trained import Job
+from kdkit.recipe.model import Choice
+from kdkit.recipe.slots import Training
+from kdkit.store.contents import path_digest
+from kdkit.store.fingerprint import by_contents, fingerprint
 from kdkit.training.fit import Trainer
 from kdkit.training.hardware import choose_hardware
 from kdkit.training.objective import Objective
@@ -17,77 +23,108 @@ from kdkit.training.objective import Objective
 # A teacher trains on views far beyond the student's, so what it passes on is not an answer it has memorised.
 _TEACHER_VIEWS = 2**20
 
-TeacherWeights = dict[str, Path | None]
+TeacherWeights = dict[str, Any]
 """For each teacher that is not trainable: its trained weights, or None if the recipe itself says where they are."""
 
 
 def teacher_job(plan: Plan, name: str) -> Job:
-    choice = plan.recipe.teachers[name]
-    task, training, seed = choice.parts.get("task", plan.recipe.task), choice.slot.train, choice.slot.seed
+    choice, profile = plan.recipe.teachers[name], plan.profiles[name]
+    task_choice, training, seed = choice.parts.get("task", plan.recipe.task), choice.slot.train, choice.slot.seed
+    data, task = profile.data, task_choice.component(task_choice.options, profile.data.spec)
 
-    def make_trainer() -> Trainer:
-        hardware = choose_hardware(training, plan.teacher_profiles[name].size["flops"])
-        objective = Objective(plan.teacher(name), task.component(task.options, plan.data.spec))
-        first_view = _TEACHER_VIEWS * (1 + seed % 1000)
-        feed = ViewFeed(plan.data, hardware.device, objective.task.views_per_sample, first_view)
-        return Trainer(objective, feed, training, hardware, seed)
+    def make_trainer(may_store: bool = True) -> Trainer:
+        hardware, network = choose_hardware(training, profile.size["flops"]), plan.teacher(name)
+        network.taps = {layer: network.taps[layer] for layer in _read_by_head(network)}
+        rows = data.labelled("train") if task.learns_from_labels else data.rows["train"]
+        views = ViewFeed(data, rows, hardware.device, task.views_per_sample, _TEACHER_VIEWS * (1 + seed % 1000))
+        if not (count := may_store and stored_views(training, network, views)):
+            return Trainer(Objective(network, task), views, training, hardware, seed)
+        backbone = LiveTeacher(name, network, ["pooled"], hardware, data, lambda output: replace(output, logits=None))
+        filler = OutputFiller(backbone, choice.identity(), views.rows, views.first_view, 1, plan.store)
+        feed = FeatureFeed(views, filler.obtain(count))
+        return Trainer(Objective(HeadAlone(network), task), feed, training, replace(hardware, precision="fp32"), seed)
 
-    key = training_key(plan, choice, task, training, seed, plan.own_weights.get(name), "teacher")
-    return Job(f"teacher {name}", key, [choice], make_trainer)
+    key = _training_key(plan, name, choice, task_choice, training, seed, "teacher")
+    return Job(f"teacher {name}", key, choice.name, data, make_trainer, ["teacher_job", name])
+
+
+def _read_by_head(network: Network) -> list[str]:
+    return list(getattr(network.head(), "reads", ())) if network.head_layer else []
+
+
+def stored_views(training: Any, network: Network, views: Any) -> int:
+    """How many views a teacher's pooled features are stored for; none unless they are all that its head needs."""
+    made = views.data.source.views
+    if not training.freeze or network.taps or views.copies > 1 or made == "random" or training.ema:
+        return 0
+    return 1 if made == "none" else int(min(training.views, training.epochs))
 
 
 def baseline_job(plan: Plan) -> Job:
     """The student alone, with the same start, order and budget, and a fresh view every epoch."""
-    recipe, run = plan.recipe, plan.recipe.run
+    run = plan.recipe.run
 
     def make_trainer() -> Trainer:
-        objective = Objective(plan.student(), plan.task)
-        return Trainer(objective, plan.feed(plan.hardware), run.train, plan.hardware, run.seed)
+        return Trainer(
+            Objective(plan.student(), plan.task), plan.feed(taught=False), run.train, plan.hardware, run.seed
+        )
 
-    return Job("the baseline", _student_key(plan), [recipe.student], make_trainer)
+    return Job("the baseline", _student_key(plan), plan.recipe.student.name, plan.data, make_trainer, ["baseline_job"])
 
 
-def student_job(plan: Plan, weights: TeacherWeights, views: int | None, make_feed: Callable[[], ViewFeed]) -> Job:
+def student_job(plan: Plan, weights: TeacherWeights, views: int | None) -> Job:
     recipe, run = plan.recipe, plan.recipe.run
     teachers = recipe.teachers if recipe.strategies else {}
 
     def make_trainer() -> Trainer:
-        return Trainer(plan.distillation(), make_feed(), run.train, plan.hardware, run.seed)
+        feed = distillation_feed(plan, weights, views)
+        return Trainer(plan.distillation(), feed, run.train, plan.hardware, run.seed)
 
     teaching = [
-        [_teacher_identity(plan, name, weights.get(name)) for name in teachers],
+        [teacher_identity(plan, name, weights.get(name)) for name in teachers],
         [strategy.full_identity() for strategy in recipe.strategies.values()],
-        recipe.task.full_identity(),
+        [plan.reads[name] for name in teachers],
+        by_contents(recipe.task.slot),
         views,
     ]
     alone = not teachers and views is None and recipe.task.slot.weight == 1  # then it is the baseline, and shared
     key = _student_key(plan, *([] if alone else teaching))
-    peers = [teachers[name] for name in plan.teachers_of_kind("trainable") if name in teachers]
-    return Job("the student", key, [recipe.student, *peers], make_trainer, list(teachers))
+    remake = ["student_job", {name: file and str(file) for name, file in weights.items()}, views]
+    return Job("the student", key, recipe.student.name, plan.data, make_trainer, remake, list(teachers))
 
 
 def distillation_feed(plan: Plan, weights: TeacherWeights, views: int | None) -> ViewFeed:
     """Fills the store one teacher at a time, so that memory holds one."""
-    feed = plan.feed(plan.hardware, cycle=views)
+    feed = plan.feed(taught=bool(plan.recipe.strategies), cycle=views)
     for name in plan.teachers_of_kind("frozen", "lookup") if plan.recipe.strategies else []:
-        choice = plan.recipe.teachers[name]
-        if views and choice.component.kind == "frozen":
-            teacher = plan.live_teacher(name, weights[name])
-            filler = OutputFiller(teacher, choice.identity(), plan.data, feed.copies, plan.store)
-            feed.stored[name] = filler.obtain(views)
-            del teacher, filler
+        choice, teacher = plan.recipe.teachers[name], plan.live_teacher(name, weights[name] and Path(weights[name]))
+        if views and choice.kind == "frozen":
+            identity = [choice.identity(), plan.profiles[name].columns]
+            feed.stored[name] = OutputFiller(teacher, identity, feed.rows, 0, feed.copies, plan.store).obtain(views)
         else:
-            feed.live[name] = plan.live_teacher(name, weights[name])
+            feed.live[name] = teacher
+        del teacher
     return feed
+
+
+def teacher_identity(plan: Plan, name: str, trained: Path | None) -> list[object]:
+    choice, profile = plan.recipe.teachers[name], plan.profiles[name]
+    file = trained or choice.slot.checkpoint
+    weights = path_digest(Path(file)) if file else [profile.own_weights, choice.slot.seed]
+    return [choice.identity(), profile.data.key, weights]
 
 
 def _student_key(plan: Plan, *teaching: object) -> str:
     recipe, run = plan.recipe, plan.recipe.run
-    return training_key(plan, recipe.student, recipe.task, run.train, run.seed, plan.own_weights.get(""), *teaching)
+    return _training_key(plan, STUDENT, recipe.student, recipe.task, run.train, run.seed, *teaching)
 
 
-def _teacher_identity(plan: Plan, name: str, trained: Path | None) -> list[object]:
-    choice = plan.recipe.teachers[name]
-    if file := trained or choice.slot.checkpoint:
-        return [choice.identity(), path_digest(file)]
-    return [choice.identity(), plan.own_weights.get(name), choice.slot.seed]
+def _training_key(
+    plan: Plan, name: str, model: Choice, task: Choice, training: Training, seed: int, *others: object
+) -> str:
+    profile = plan.profiles[name]
+    start = [model.slot.checkpoint and path_digest(model.slot.checkpoint), profile.own_weights]
+    # A model trained on one device serves on any.
+    settings = by_contents(training, exclude={"device"} if name and training.freeze else {"device", "views"})
+    learned = task.identity(without=task.component.scoring_options)
+    return fingerprint(profile.data.key, model.identity(), start, learned, settings, seed, *others)

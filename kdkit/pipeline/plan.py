@@ -2,111 +2,137 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
-from kdkit.errors import KdkitError, suggest
+from kdkit.errors import KdkitError, blaming
 from kdkit.interfaces.networks import Student, Teacher
 from kdkit.interfaces.task import Task
-from kdkit.interfaces.values import OutputShape, Shapes
+from kdkit.interfaces.values import Shapes
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
-from kdkit.pipeline.networks import build_network, measure, seeded
+from kdkit.pipeline.networks import build_network, seeded
+from kdkit.pipeline.profiles import Profile, profile_student, profile_teacher
 from kdkit.pipeline.teacher_outputs import LiveTeacher
 from kdkit.recipe.model import Recipe
 from kdkit.store.entries import Store
-from kdkit.training.hardware import Hardware, choose_hardware
-from kdkit.training.objective import Lesson, Objective, Term
-from kdkit.weights import digest_weights
+from kdkit.store.fingerprint import fingerprint
+from kdkit.training.hardware import choose_hardware
+from kdkit.training.objective import Objective, Term
 
-_CPU = torch.device("cpu")
-
-
-@dataclass(frozen=True)
-class Profile:
-    size: dict[str, int]
-    """`parameters` and `flops`."""
-    shape: OutputShape
+STUDENT = ""  # the one name that no teacher can have
 
 
-class Plan:
+class Models:
+    """A recipe's data and models, measured."""
+
     def __init__(self, recipe: Recipe, store: Store) -> None:
         self.recipe = recipe
         self.store = store
-        self.data = Data(recipe.data, store)
-        if len(self.data.rows["train"]) < 2 or not len(self.data.rows["val"]):
-            counts = ", ".join(f"{len(rows)} {split}" for split, rows in self.data.rows.items())
-            raise KdkitError(f"data: training needs at least 2 train samples and 1 for validation; there are {counts}")
-        self.task: Task = recipe.task.component(recipe.task.options, self.data.spec)
-        self._profile_networks()
-        self.hardware = choose_hardware(recipe.run.train, self.student_profile.size["flops"])
-        for name, teacher in recipe.teachers.items():
-            if teacher.slot.train:  # refuses a device or precision that this machine lacks
-                choose_hardware(teacher.slot.train, self.teacher_profiles[name].size["flops"])
-        self.reads = sorted({name for term in self._terms() for name in term.strategy.reads})
-        self._check_reads()
-
-    def _profile_networks(self) -> None:
-        sample, student = self.data.plain(self.data.rows["train"][:1], _CPU), self.student()
-        if self.recipe.run.train.freeze:
-            student.head()  # refuses a model that has none
-        student_output, size = measure(student, partial(student, sample))
-        self.student_profile = Profile(size, student_output.shape)
-        self.teacher_profiles: dict[str, Profile] = {}
-        self.own_weights = {"": digest_weights(student)} if student.pretrained else {}
-        """Digests of the weights that constructors load by themselves, which no option covers. "" is the student."""
-        for name in self.recipe.teachers:
-            teacher = self.teacher(name)
-            if teacher.pretrained or teacher.kind == "lookup":
-                self.own_weights[name] = digest_weights(teacher)
-            output, size = measure(teacher, partial(teacher.teach, sample, student_output))
-            self.teacher_profiles[name] = Profile(size, output.shape)
-            if output.logits is None and self.recipe.teachers[name].slot.expect is not None:
-                raise KdkitError(f"teacher '{name}' gives features only, so there is no score to `expect`")
-            if output.shape.logits not in (None, student_output.shape.logits):
-                raise KdkitError(
-                    f"teacher '{name}' gives logits of shape {output.shape.logits}, "
-                    f"but the student's are {student_output.shape.logits}"
-                )
-
-    def _check_reads(self) -> None:
-        for name, profile in self.teacher_profiles.items():
-            for feature in set(self.reads) - set(profile.shape.features):
-                raise KdkitError(
-                    f"teacher '{name}' has no feature '{feature}'; {suggest(feature, profile.shape.features)}"
-                )
-        if self.recipe.logits and all(profile.shape.logits is None for profile in self.teacher_profiles.values()):
-            raise KdkitError("`logits` needs a teacher that gives logits, and these give features only")
+        self._data = data = Data(recipe.data, store, recipe.task.component)
+        if len(data.supervised_rows) < 2 or not len(data.rows["val"]):
+            counts = f"{len(data.supervised_rows)} train and {len(data.rows['val'])} val"
+            labelled = " labelled" if recipe.task.component.learns_from_labels else ""
+            raise KdkitError(f"data: this task needs at least 2{labelled} train samples and 1 val; there are {counts}")
+        self.task: Task = recipe.task.component(recipe.task.options, data.spec)
+        self.reads: dict[str, list[str]] = {}
+        """For each teacher and `STUDENT`: the features and layers that strategies read."""
+        self.profiles: dict[str, Profile] = {}
+        with blaming("student"):
+            student = self.student()
+            if recipe.run.train.freeze:
+                student.head()  # refuses a model that has none
+            self.profiles[STUDENT], output = profile_student(student, recipe.student, data)
+        self.data = self.profiles[STUDENT].data
+        self.task.check(data.source.samples.targets[data.labelled("train")], tuple(output.logits.shape[1:]))
+        for name, choice in recipe.teachers.items():
+            with blaming(f"teacher '{name}'"):
+                teacher = self.teacher(name)
+                if choice.slot.train and choice.slot.train.freeze:
+                    teacher.head()
+                self.profiles[name] = profile_teacher(teacher, choice, data, output, self.task.learns_from_labels)
 
     def teachers_of_kind(self, *kinds: str) -> list[str]:
-        return [name for name, teacher in self.recipe.teachers.items() if teacher.component.kind in kinds]
+        return [name for name, teacher in self.recipe.teachers.items() if teacher.kind in kinds]
 
     def student(self, weights: Path | None = None) -> Student:
-        return build_network(self.recipe.student, self.data.spec, self.recipe.run.seed, weights)
+        network = build_network(self.recipe.student, self._data.spec, self.recipe.run.seed, weights, self._data.example)
+        return self._tapped(network, STUDENT)
 
     def teacher(self, name: str, weights: Path | None = None) -> Teacher:
         choice = self.recipe.teachers[name]
-        seed = choice.slot.seed
-        if choice.component.kind == "trainable":  # it must not start as the student's twin, or as another peer's
+        seed, student = choice.slot.seed, self.student() if choice.component.kind == "trainable" else None
+        if choice.kind == "trainable":  # it must not start as the student's twin, or as another peer's
             seed += (self.recipe.run.seed + 1) * 1000 + list(self.recipe.teachers).index(name)
-        return build_network(choice, self.data.spec, seed, weights)
+        return self._tapped(build_network(choice, self._data.spec, seed, weights, self._data.example, student), name)
 
-    def live_teacher(self, name: str, weights: Path | None) -> LiveTeacher:
-        hardware = choose_hardware(self.recipe.run.train, self.teacher_profiles[name].size["flops"])
-        network = self.teacher(name, weights).to(hardware.device).eval().requires_grad_(False)
-        return LiveTeacher(name, network, self.reads, hardware)
+    def _tapped(self, network: Any, name: str) -> Any:
+        for layer in self.reads.get(name, ()):
+            if layer not in (shape := self.profiles[name].shape).features:
+                network.taps[layer] = shape.layers[layer]
+        return network
+
+
+class Plan(Models):
+    def __init__(self, recipe: Recipe, store: Store) -> None:
+        super().__init__(recipe, store)
+        self.hardware = choose_hardware(recipe.run.train, self.profiles[STUDENT].size["flops"])
+        for name, teacher in recipe.teachers.items():
+            if teacher.slot.train:  # refuses a device or precision that this machine lacks
+                choose_hardware(teacher.slot.train, self.profiles[name].size["flops"])
+        self._check_logit_teachers()
+        self.reads = self._gather_reads()
+        for name in recipe.teachers if recipe.strategies else ():
+            if (reason := self.profiles[name].why_features_only) and not self.reads[name]:
+                raise KdkitError(_of_no_use(name, reason))
+
+    def fingerprints(self) -> dict[str, str]:
+        """One for each part of the recipe, with what that part reads: together, which run this is."""
+        read = {f"teachers.{name}" if name else "student": p.own_weights for name, p in self.profiles.items()}
+        read["data"] = self.data.source.contents
+        return {key: fingerprint(block, read.get(key)) for key, block in self.recipe.identities().items()}
+
+    def _check_logit_teachers(self) -> None:
+        silent = [name for name in self.recipe.teachers if self.profiles[name].shape.logits is None]
+        for name in silent:
+            if self.recipe.teachers[name].slot.expect is not None and self.task.learns_from_labels:
+                raise KdkitError(f"teacher '{name}' gives features only, so there is no score to `expect`")
+        if self.recipe.logits and len(silent) == len(self.recipe.teachers):
+            reasons = [_of_no_use(n, reason) for n in silent if (reason := self.profiles[n].why_features_only)]
+            heading = "`logits` needs a teacher that gives logits, and these give features only"
+            raise KdkitError("\n  ".join([heading, *reasons]))
+
+    def _gather_reads(self) -> dict[str, list[str]]:
+        reads: dict[str, set[str]] = {name: set() for name in self.profiles}
+        for term in self._terms():
+            wanted = term.strategy.reads
+            with blaming(term.name):
+                if not isinstance(wanted, Mapping):
+                    wanted = dict.fromkeys(self._shapes().feature_teachers, wanted) if wanted else {}
+                for name, features in {STUDENT: term.strategy.student_reads, **wanted}.items():
+                    for feature in features:
+                        self.profiles[name].shape.of(feature, f"teacher '{name}'" if name else "the student")
+                        reads[name].add(feature)
+        return {name: sorted(features) for name, features in reads.items()}
+
+    def _shapes(self) -> Shapes:
+        return Shapes(self.profiles[STUDENT].shape, {name: self.profiles[name].shape for name in self.recipe.teachers})
 
     def _terms(self) -> list[Term]:
-        shapes = Shapes(self.student_profile.shape, {name: p.shape for name, p in self.teacher_profiles.items()})
+        terms = []
         with seeded(self.recipe.run.seed + 2**31):  # beyond any model's seed
-            return [
-                Term(name, choice.component(choice.options, shapes), choice.slot.weight)
-                for name, choice in self.recipe.strategies.items()
-            ]
+            for name, choice in self.recipe.strategies.items():
+                with blaming(name):
+                    terms.append(Term(name, choice.component(choice.options, self._shapes()), choice.slot.weight))
+        return terms
+
+    def live_teacher(self, name: str, weights: Path | None) -> LiveTeacher:
+        profile = self.profiles[name]
+        hardware = choose_hardware(self.recipe.run.train, profile.size["flops"])
+        return LiveTeacher(name, self.teacher(name, weights), self.reads[name], hardware, profile.data, profile.aligned)
 
     def distillation(self) -> Objective:
         if not self.recipe.strategies:
@@ -115,26 +141,40 @@ class Plan:
         teachers = {name: self.teacher(name) if name in peers else None for name in self.recipe.teachers}
         return Objective(self.student(), self.task, self.recipe.task.slot.weight, teachers, self._terms())
 
-    def feed(self, hardware: Hardware, **settings: Any) -> ViewFeed:
-        return ViewFeed(self.data, hardware.device, self.task.views_per_sample, **settings)
+    def feed(self, taught: bool, cycle: int | None = None) -> ViewFeed:
+        """Without teachers there are only the labelled samples, gone round for as many steps."""
+        rows, device, copies = self.data.rows["train"], self.hardware.device, self.task.views_per_sample
+        if not taught:
+            return ViewFeed(self.data, self.data.supervised_rows, device, copies, cycle=cycle, length=len(rows))
+        peers = {name: self.profiles[name].data for name in self.teachers_of_kind("trainable")}
+        return ViewFeed(self.data, rows, device, copies, cycle=cycle, peers=peers)
 
-    def trial_lesson(self, size: int) -> Lesson:
-        """A first batch with the teachers as they stand, trained or not."""
-        rows = self.data.rows["train"][:size]
-        batch = self.data.viewed(rows, 0, self.hardware.device, self.task.views_per_sample)
-        names = self.teachers_of_kind("frozen", "lookup") if self.recipe.strategies else []
-        return Lesson(batch, {name: self.live_teacher(name, None)(batch) for name in names})
+    def trial_feed(self) -> ViewFeed:
+        """With the teachers as they stand, trained or not."""
+        feed = self.feed(taught=bool(self.recipe.strategies))
+        for name in self.teachers_of_kind("frozen", "lookup") if self.recipe.strategies else []:
+            feed.live[name] = self.live_teacher(name, None)
+        return feed
 
     def try_one_step(self) -> None:
         objective = self.distillation().to(self.hardware.device)
+        lesson = self.trial_feed().lesson(np.arange(2), 0)
         try:
             with self.hardware.autocast():
-                total, _ = objective(self.trial_lesson(2))
+                total, _ = objective(lesson)
         except KeyError as error:
-            if not any(error.args[0] in profile.shape.features for profile in self.teacher_profiles.values()):
+            shapes = [profile.shape for profile in self.profiles.values()]
+            if not any(error.args[0] in shape.features | shape.layers for shape in shapes):
                 raise
             raise KdkitError(
                 f"a strategy looked for {error}, which is not there. It is given only the teachers' features that "
-                f"strategies list in `reads` ({', '.join(self.reads) or 'none'})"
+                "strategies list in `reads`, and the student's layers that they list in `student_reads`"
             ) from error
         total.backward()
+
+
+def _of_no_use(name: str, reason: str) -> str:
+    return (
+        f"teacher '{name}' cannot teach these classes: {reason}. Name its classes with `classes`, give it a new head "
+        "with `train: {freeze: backbone}`, or use it in a `features` strategy"
+    )

@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from kdkit.errors import KdkitError
+from kdkit.errors import KdkitError, first_few
 from kdkit.files import read_json
 
 FORMAT = 1
@@ -37,14 +37,15 @@ class RunFolder:
             raise KdkitError(f"{self.path} has format {record.get('format')}, from a newer kdkit; this reads {FORMAT}")
         return record
 
-    def record_if_own(self, key: str) -> dict[str, Any] | None:
+    def record_if_own(self, parts: dict[str, str]) -> dict[str, Any] | None:
         """The record of an earlier start of this run, or None for an unused folder. Any other folder is refused."""
         if self.record.is_file():
-            if (record := self.read_record())["key"] == key:
+            if (earlier := (record := self.read_record())["parts"]) == parts:
                 return record
+            changed = [part for part in parts | earlier if parts.get(part) != earlier.get(part)]
             raise KdkitError(
-                f"{self.path} holds another run: its recipe, data or code differs. Choose another --out; "
-                "whatever the two runs have in common is reused from the store"
+                f"{self.path} holds another run, which differs in the options, files or code of: {first_few(changed)}. "
+                "Choose another --out; whatever the two runs have in common is reused from the store"
             )
         if self.path.is_file() or any(not file.name.startswith(".") for file in self.path.glob("*")):
             raise KdkitError(f"{self.path} is not empty and holds no run; choose another --out")

@@ -1,35 +1,92 @@
 """Scores a model on a split, in float32 and through the task's own `decode`, as a bundle would."""
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 import torch
 
+from kdkit.interfaces.data_source import DataSource
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, Output
 from kdkit.pipeline.data import Data, in_batches
-from kdkit.progress import Advance, track
+from kdkit.progress import track
+
+TRAINING_SAMPLES_BETWEEN_EPOCHS = 20_000  # for a task that fits something on them each time it scores
 
 Scores = dict[str, float]
 Forward = Callable[[Batch], Output]
 
 
-@torch.no_grad()
-def score(
-    forward: Forward, task: Task, data: Data, split: str, device: torch.device, advance: Advance = lambda _: None
-) -> Scores:
-    predictions: list[object] = []
-    for rows in in_batches(data.rows[split]):
-        batch = data.plain(rows, device)
-        outputs = forward(batch).logits.float().cpu().numpy()
-        predictions += map(task.decode, outputs, batch.contexts or [None] * len(rows))
-        advance(len(rows))
-    return {name: float(value) for name, value in task.metrics(predictions, data.targets(split)).items()}
+@dataclass
+class Exam:
+    """One model on one set of data: what a task scores from."""
 
+    model: Forward
+    task: Task
+    data: Data
+    device: torch.device
+    label: str | None = None
+    """What progress lines call the model. None during training."""
+    fine_tune: Callable[[np.ndarray, dict[str, Any], bool], Scores] | None = None
+    """In `kdkit eval`: `fine_tune(rows, recipe, from_scratch)` trains the model on those rows for the `task` and
+    `train` blocks of `recipe`, and gives its scores on each held-out split, as `val.top1` and so on."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """For the task to keep what it works out for one split and needs for the next."""
+    _features: dict[str, torch.Tensor] = field(default_factory=dict)
 
-def score_splits(
-    label: str, forward: Forward, task: Task, data: Data, device: torch.device, splits: Sequence[str] = ()
-) -> dict[str, Scores]:
-    """By default on the held-out splits that have samples."""
-    splits = splits or [split for split in ("val", "test") if len(data.rows[split])]
-    with track(f"Scoring {label}", sum(len(data.rows[split]) for split in splits)) as advance:
-        return {split: score(forward, task, data, split, device, advance) for split in splits}
+    @property
+    def is_final(self) -> bool:
+        """False between epochs, when scoring should be quick."""
+        return self.label is not None
+
+    @property
+    def source(self) -> DataSource:
+        return self.data.source
+
+    def rows(self, split: str) -> np.ndarray:
+        """Its labelled samples or, if the data has no labels at all, all of them."""
+        rows = self.data.labelled(split) if self.source.samples.has_label.any() else self.data.rows[split]
+        if self.is_final or split != "train" or len(rows) <= TRAINING_SAMPLES_BETWEEN_EPOCHS:
+            return rows
+        return np.sort(np.random.default_rng(0).permutation(rows)[:TRAINING_SAMPLES_BETWEEN_EPOCHS])
+
+    def targets(self, split: str) -> np.ndarray:
+        return self.source.samples.targets[self.rows(split)]
+
+    def batches(self, split: str, view: int | None = None) -> Iterator[Batch]:
+        """Plain samples, or their view of this number."""
+        rows = self.rows(split)
+        with track(self.label and f"Scoring {self.label} on {split}", len(rows)) as advance:
+            for chunk in in_batches(rows):
+                plain = view is None
+                yield self.data.plain(chunk, self.device) if plain else self.data.viewed(chunk, view or 0, self.device)
+                advance(len(chunk))
+
+    @torch.no_grad()
+    def forward(self, batch: Batch) -> Output:
+        return self.model(batch).float()
+
+    def predictions(self, split: str, predict: Callable[[Batch], torch.Tensor] | None = None) -> list[Any]:
+        """Decoded from the model's logits, or from what `predict` gives."""
+        predictions: list[Any] = []
+        for batch in self.batches(split):
+            outputs = (predict(batch) if predict else self.forward(batch).logits).cpu().numpy()
+            predictions += map(self.task.decode, outputs, batch.contexts or [None] * len(batch))
+        return predictions
+
+    def features(self, split: str) -> torch.Tensor:
+        """Pooled, and extracted once however often they are asked for."""
+        if split not in self._features:
+            self._features[split] = torch.cat([self.forward(b).features["pooled"].cpu() for b in self.batches(split)])
+        return self._features[split]
+
+    def score(self, split: str) -> Scores:
+        return {name: float(value) for name, value in self.task.score(self, split).items()}
+
+    def score_splits(self, splits: Sequence[str] = ()) -> dict[str, Scores]:
+        """By default the held-out splits that have samples."""
+        return {split: self.score(split) for split in splits or [s for s in ("val", "test") if len(self.rows(s))]}

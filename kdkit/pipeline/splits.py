@@ -11,21 +11,28 @@ SPLITS = ("train", "val", "test")
 
 
 def split_rows(
-    samples: Samples, validation_share: float, seed: int, trained_on: np.ndarray | None = None
+    samples: Samples, validation_share: float, seed: int, trained_on: np.ndarray | None, by_label: bool
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Each split's rows, and the ids of held-out samples that were left out as copies of training samples.
 
     For a finished run, `trained_on` has the identities of what it learned from, and takes the place of a fresh cut.
+    Without `by_label`, the cut does not depend on the labels, and other data is cut afresh, since scoring on it
+    will need a training part.
     """
     if unknown := sorted(set(samples.splits.tolist()) - set(SPLITS)):
         raise KdkitError(f"a sample's split is train, val or test, not {first_few(unknown)}")
     rows, identities = {split: np.flatnonzero(samples.splits == split) for split in SPLITS}, samples.identities
-    if not len(rows["val"]) and len(train := rows["train"]):
-        if trained_on is None:
-            rows["val"] = _cut_validation(samples, train, validation_share, seed)
+    scorable = samples.has_label if samples.has_label.any() else ~samples.has_label
+    rows |= {split: rows[split][scorable[rows[split]]] for split in ("val", "test")}
+    if not len(rows["val"]) and len(train := rows["train"][scorable[rows["train"]]]):
+        if trained_on is None or not by_label:
+            rows["val"] = _cut_validation(samples, train, validation_share, seed, by_label)
         else:
             rows["val"] = train[~np.isin(identities[train], trained_on)]
-        rows["train"] = np.setdiff1d(train, rows["val"])
+        rows["train"] = np.setdiff1d(rows["train"], rows["val"])
+    # Where a held-out sample is also among the unlabelled ones, it is the label that is worth keeping.
+    held_out = identities[np.concatenate([rows["val"], rows["test"]])]
+    rows["train"] = rows["train"][scorable[rows["train"]] | ~np.isin(identities[rows["train"]], held_out)]
     copies = []
     for split in ("val", "test"):
         is_copy = np.isin(identities[rows[split]], identities[rows["train"]] if trained_on is None else trained_on)
@@ -34,12 +41,12 @@ def split_rows(
     return rows, copies
 
 
-def _cut_validation(samples: Samples, train: np.ndarray, share: float, seed: int) -> np.ndarray:
+def _cut_validation(samples: Samples, train: np.ndarray, share: float, seed: int, by_label: bool) -> np.ndarray:
     """Whole groups where that is possible, and single samples otherwise."""
     alone = -1 - np.arange(len(train))
     known = alone if samples.groups is None else np.where(samples.groups[train] < 0, alone, samples.groups[train])
     targets = samples.targets[train]
-    labels = targets if targets.ndim == 1 and targets.dtype.kind in "iu" else np.zeros(len(train), int)
+    labels = targets if by_label and targets.ndim == 1 and targets.dtype.kind in "iu" else np.zeros(len(train), int)
     wanted = max(1, round(share * len(train)))
     chosen = _take_groups(known, labels, wanted, seed)
     if len(chosen) < wanted / 2:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,11 +38,18 @@ class LiveTeacher:
     network: Teacher
     reads: Sequence[str]
     hardware: Hardware
+    data: Data
+    """In its own rendering."""
+    align: Callable[[Output], Output]
+    """Puts its logits in the order of the data's classes."""
+
+    def __post_init__(self) -> None:
+        self.network.to(self.hardware.device).eval().requires_grad_(False)
 
     @torch.no_grad()
     def __call__(self, batch: Batch) -> Output:
         with self.hardware.autocast():
-            output = self.network(batch)
+            output = self.align(self.network(batch))
         return Output(output.logits, {name: output.features[name] for name in self.reads}).float()
 
 
@@ -54,6 +61,9 @@ class StoredOutputs:
         self._reads = reads
         self._view: int | None = None
         self._arrays: dict[str, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self._folders)
 
     def rows(self, view: int, positions: np.ndarray, device: torch.device) -> Output:
         if view != self._view:
@@ -77,13 +87,16 @@ class StoredOutputs:
 class OutputFiller:
     """Fills, finds and rechecks one teacher's entries."""
 
-    def __init__(self, teacher: LiveTeacher, identity: object, data: Data, copies: int, store: Store) -> None:
+    def __init__(
+        self, teacher: LiveTeacher, identity: object, rows: np.ndarray, first_view: int, copies: int, store: Store
+    ) -> None:
         self._teacher = teacher
-        self._data = data
+        self._first_view = first_view
         self._copies = copies
         self._store = store
-        self._rows = data.rows["train"]
-        self._key = fingerprint(identity, digest_weights(teacher.network), data.key, copies, teacher.hardware.precision)
+        self._rows = rows
+        views = [teacher.data.key, len(rows), first_view, copies]
+        self._key = fingerprint(identity, digest_weights(teacher.network), views, teacher.hardware.precision)
 
     def obtain(self, views: int) -> StoredOutputs:
         found = [self._newest_with_all_fields(view) for view in range(views)]
@@ -125,8 +138,10 @@ class OutputFiller:
         return self._store.obtain("outputs", key, label, lambda folder: self._fill(view, folder))
 
     def _compute(self, view: int, positions: np.ndarray) -> dict[str, torch.Tensor]:
-        batch = self._data.viewed(self._rows[positions], view, self._teacher.hardware.device, self._copies)
-        return fields_of(self._teacher(batch))
+        teacher, rows = self._teacher, self._rows[positions]
+        return fields_of(
+            teacher(teacher.data.viewed(rows, self._first_view + view, teacher.hardware.device, self._copies))
+        )
 
     def _fill(self, view: int, folder: Path) -> None:
         arrays: dict[str, np.memmap] = {}

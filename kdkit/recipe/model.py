@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from kdkit.recipe.slots import RunSlot
+from kdkit.interfaces.factory import Factory
+from kdkit.recipe.slots import RunSlot, StudentSlot
 from kdkit.registry import Registry
-from kdkit.store.fingerprint import by_contents, source_digest
+from kdkit.source_files import class_digest
+from kdkit.store.fingerprint import by_contents
+
+_MEANING_OF_WEIGHTS = {"classes", "input", "features_only", "online"}
 
 
 @dataclass(frozen=True)
@@ -28,14 +33,26 @@ class Choice:
     def name(self) -> str:
         return str(self.component.name)
 
+    @property
+    def pretrained(self) -> bool:
+        return bool(getattr(self.options, "pretrained", self.component.pretrained))
+
+    @property
+    def kind(self) -> str:
+        """Of a teacher, in this recipe."""
+        return "trainable" if self.slot.online else str(self.component.kind)
+
     def resolved(self) -> dict[str, Any]:
         """As YAML would have it, with every default."""
         parts = {key: part.resolved() for key, part in self.parts.items()}
         return {"use": self.name, **_plain(self.options), **_plain(self.slot), **parts}
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self, without: Iterable[str] = ()) -> dict[str, Any]:
         """What decides how the component itself behaves: its code, its options and its head."""
-        identity = {"use": self.name, "source": source_digest(self.component), "options": by_contents(self.options)}
+        options = by_contents(self.options, exclude=set(without))
+        identity = {"use": self.name, "source": class_digest(self.component), "options": options}
+        if isinstance(self.slot, StudentSlot):
+            identity |= by_contents(self.slot, exclude=set(type(self.slot).model_fields) - _MEANING_OF_WEIGHTS)
         return identity | ({"head": self.parts["head"].identity()} if "head" in self.parts else {})
 
     def full_identity(self) -> dict[str, Any]:
@@ -73,9 +90,11 @@ class Recipe:
             **{key: [describe(choice) for choice in getattr(self, key)] for key in ("logits", "features", "deploy")},
         }
 
-    def identity(self) -> dict[str, Any]:
-        run = by_contents(self.run, exclude={"name", "plugins"})
-        return run | self._described(Choice.full_identity) | {"order": list(self.teachers)}
+    def identities(self) -> dict[str, Any]:
+        """By the key of each block, and of each teacher."""
+        blocks = by_contents(self.run, exclude={"name", "plugins"}) | self._described(Choice.full_identity)
+        teachers = {f"teachers.{name}": teacher for name, teacher in blocks["teachers"].items()}
+        return blocks | teachers | {"teachers": list(self.teachers)}
 
     def to_yaml(self) -> str:
         yaml, text = YAML(), io.StringIO()
@@ -99,6 +118,8 @@ def _plain(options: Any) -> dict[str, Any]:
     def anchored(native: Any, plain: Any) -> Any:
         if isinstance(native, Path):
             return str(native.resolve())
+        if isinstance(native, Factory):
+            return native.anchored()
         if isinstance(native, dict):
             return {key: anchored(a, b) for a, (key, b) in zip(native.values(), plain.items(), strict=True)}
         if isinstance(native, list | tuple):

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from kdkit.errors import KdkitError, suggest
+from kdkit.interfaces.factory import Factory
 from kdkit.recipe.document import Document, KeyPath
 
 
@@ -43,9 +44,19 @@ class Problems:
             return None
 
     def require_files(self, options: BaseModel, path: KeyPath, hint: str | None = None) -> None:
-        for keys, file in _paths_in(options.model_dump(), path):
+        for keys, file in _values_in(options.model_dump(), Path, path):
             if not file.exists():
                 self.add(keys, f"{file} does not exist" + (f".\n{hint.strip()}" if hint else ""))
+
+    def require_factories(self, options: BaseModel, path: KeyPath, trusted: bool) -> None:
+        for keys, factory in _values_in(options.model_dump(), Factory, path):
+            if not (trusted or factory.is_live):
+                self.add(keys, f"this would run {factory}; if you trust it, add --trust (`trust=True` in Python)")
+                continue
+            try:
+                factory.resolve()
+            except KdkitError as error:
+                self.add(keys, str(error))
 
 
 def _keys_of(error: ErrorDetails, values: Any) -> KeyPath:
@@ -83,9 +94,9 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models_in(argument)
 
 
-def _paths_in(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Path]]:
-    if isinstance(value, Path):
+def _values_in(value: Any, kind: type, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+    if isinstance(value, kind):
         yield path, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _paths_in(item, (*path, key))
+            yield from _values_in(item, kind, (*path, key))

@@ -47,12 +47,10 @@ def _by_optimizer(adamw: float, sgd: float) -> Any:
 
 
 class Training(Options):
-    """A teacher's `train` block. It inherits nothing from the student's, so tuning the student reuses the teacher."""
-
     epochs: PositiveInt = 100
     """Passes over the training split."""
     batch_size: PositiveInt = 64
-    """At most this many samples a step. An epoch's batches are evened out, so none is left tiny."""
+    """At most this many samples a step, over all devices. An epoch's batches are evened out, so none is tiny."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     lr: PositiveFloat = _by_optimizer(adamw=0.003, sgd=0.1)
     """The peak learning rate: 0.003 for AdamW, 0.1 for SGD."""
@@ -77,9 +75,13 @@ class Training(Options):
     """The decay, each step, of a moving average of the weights, which is then what is validated and kept."""
     keep: Literal["best", "last"] = "best"
     """The epoch with the best validation score, or the last."""
+    validate_every: PositiveInt = 1
+    """Epochs between scorings on validation data. The last epoch is always scored."""
     freeze: Literal["backbone"] | None = None
-    """Trains the head alone, on the backbone of a `checkpoint`."""
+    """Trains the head alone, on a pretrained backbone or that of a `checkpoint`."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    devices: Annotated[int, Field(ge=1, le=64)] = 1
+    """Processes on this machine that share each batch: one a GPU, or shares of the CPU."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
 
     @validator(mode="after")
@@ -92,6 +94,13 @@ class Training(Options):
         return self
 
 
+class TeacherTraining(Training):
+    """A teacher's `train` block. It inherits nothing from the student's, so tuning the student reuses the teacher."""
+
+    views: PositiveInt = 4
+    """With `freeze`: how many views of each sample the pooled features are stored for, to train the head on."""
+
+
 class Distillation(Training):
     """The student's `train` block, which the baseline shares."""
 
@@ -99,7 +108,7 @@ class Distillation(Training):
         Annotated[PositiveInt, Tag("count")] | Annotated[Literal["auto", "live"], Tag("mode")],
         Discriminator(lambda value: "mode" if isinstance(value, str) else "count"),
     ] = "auto"
-    """`auto`, `live`, or how many views of each sample to store the teachers' outputs for. Not for a teacher."""
+    """`auto`, `live`, or how many views of each sample to store the teachers' outputs for."""
 
 
 class RunSlot(Options):
@@ -131,14 +140,20 @@ class WeightSlot(Options):
 
 class StudentSlot(Options):
     checkpoint: Path | None = None
-    """Weights to start from."""
+    """Its weights or, if it is trained, those to start from."""
+    classes: list[str] | Path | None = None
+    """What those weights' logits stand for, in order: a list, or a file with a name on each line."""
+    input: dict[str, Any] = Field(default={})
+    """How the data is rendered for this model alone, such as an image's `size`, `mean` and `std`."""
 
 
-class TeacherSlot(Options):
-    checkpoint: Path | None = None
-    """Its weights or, with `train`, those to start from."""
-    train: Training | None = None
+class TeacherSlot(StudentSlot):
+    train: TeacherTraining | None = None
     """Train it on this data, once; later runs reuse it."""
+    online: bool = False
+    """Train it beside the student instead, as in mutual learning."""
+    features_only: bool = False
+    """Ignore its logits. That is the default for a teacher whose classes are others than the data's."""
     seed: Seed = 0
     """Its initial weights, order and training views."""
     expect: float | None = None

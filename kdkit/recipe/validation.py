@@ -9,9 +9,10 @@ from typing import Any
 
 from kdkit.errors import KdkitError, suggest
 from kdkit.recipe.document import Document, KeyPath, RecipeSource, read_document
+from kdkit.recipe.fit import check_fit
 from kdkit.recipe.model import Choice, Recipe
 from kdkit.recipe.problems import Problems
-from kdkit.recipe.slots import PARTS, SLOTS, RunSlot, Training
+from kdkit.recipe.slots import PARTS, SLOTS, RunSlot
 from kdkit.registry import KINDS, Registry
 
 BLOCKS = ("data", "task", "teachers", "student", "logits", "features", "deploy")
@@ -28,22 +29,27 @@ def load_recipe(source: RecipeSource, overrides: Sequence[str] = ()) -> Recipe:
 
 
 class Checker:
-    def __init__(self, document: Document, registry: Registry, files_needed: bool = True) -> None:
+    def __init__(self, document: Document, registry: Registry, files_needed: bool = True, trusted: bool = True) -> None:
         self.values = document.values
         self.registry = registry
         self.files_needed = files_needed
+        self.trusted = trusted
         self.problems = Problems(document)
+        self._default_head: str | None = None
 
     def recipe(self) -> Recipe:
         values = self.values
         own = {key: value for key, value in values.items() if key not in BLOCKS}
         if run := self.problems.parse(RunSlot, own, (), [*BLOCKS, "extends"]):
             self.problems.require_files(run, ())
-        data, student = self.required("data"), self.required("student")
+        data = self.required("data")
+        task = self._task(data)
+        self._default_head = task and task.component.default_head
+        student = self.required("student")
         recipe = Recipe(
             run=run,
             data=data,
-            task=self._task(data),
+            task=task,
             teachers=self._teachers(),
             student=student,
             logits=self._several("logits"),
@@ -51,7 +57,7 @@ class Checker:
             deploy=self._several("deploy"),
             registry=self.registry,
         )
-        self._check_fit(recipe)
+        check_fit(recipe, self.problems)
         self.problems.raise_if_any()
         return recipe
 
@@ -66,8 +72,12 @@ class Checker:
         if not isinstance(block, dict) or "use" not in block:
             names = ", ".join(self.registry.components(kind))
             return self.problems.add(path, f"needs `use:` with the name of a {KINDS[kind].noun} ({names})")
+        if self._default_head and (kind == "student" or (kind == "teachers" and _is_trained_for_the_task(block))):
+            block = block | {"head": _with_default(block.get("head"), self._default_head)}
         slot_model, part_keys = SLOTS[kind], PARTS.get(kind, ())
         core_keys = {"use", *slot_model.model_fields, *part_keys}
+        if kind in ("logits", "features") and (known := self.registry.components(kind).get(str(block["use"]))):
+            block = {"weight": known.default_weight} | block
         slot = self.problems.parse(slot_model, {k: block[k] for k in slot_model.model_fields if k in block}, path, [])
         parts = {key: self.choice(key, block[key], (*path, key)) for key in part_keys if block.get(key) is not None}
         try:
@@ -80,14 +90,14 @@ class Checker:
         options = self.problems.parse(component.Options, own, path, core_keys - {"use"})
         for checked in filter(None, (options, slot) if self.files_needed else ()):
             self.problems.require_files(checked, path, getattr(slot, "hint", None))
+        if options:
+            self.problems.require_factories(options, path, self.trusted)
         return Choice(component, options, slot, parts) if options and slot and all(parts.values()) else None
 
     def _task(self, data: Choice | None) -> Any:
         """Without `use`, it is the data's own; and unknown, if the data block is wrong."""
-        block = {} if self.values.get("task") is None else self.values["task"]
-        if isinstance(block, dict) and "use" not in block:
-            return data and self.choice("task", block | {"use": data.component.default_task}, ("task",))
-        return self.choice("task", block, ("task",))
+        block = _with_default(self.values.get("task"), data.component.default_task if data else None)
+        return None if isinstance(block, dict) and block["use"] is None else self.choice("task", block, ("task",))
 
     def _several(self, kind: str) -> list[Choice]:
         blocks = self.values.get(kind)
@@ -114,37 +124,10 @@ class Checker:
             teachers[name] = self.choice("teachers", block, ("teachers", name))
         return teachers
 
-    def _check_fit(self, recipe: Recipe) -> None:
-        """Mistakes between blocks. A block that is itself wrong is None here."""
-        for name, teacher in recipe.teachers.items():
-            if teacher is None:
-                continue
-            slot, kind = teacher.slot, teacher.component.kind
-            if kind == "frozen" and not (slot.checkpoint or slot.train or teacher.component.pretrained):
-                self.problems.add(("teachers", name), "needs `checkpoint:` or `train:`; its weights would be random")
-            if kind != "frozen" and slot.train:
-                self.problems.add(("teachers", name, "train"), f"a {kind} teacher is not trained beforehand")
-            if slot.train:
-                self._check_freeze(teacher, slot.train, ("teachers", name))
-            if "task" in teacher.parts and not slot.train:
-                self.problems.add(("teachers", name, "task"), "has no effect without `train:`")
-        if recipe.student and recipe.run:
-            self._check_freeze(recipe.student, recipe.run.train, ())
-        for key in ("logits", "features"):
-            for strategy in filter(None, getattr(recipe, key)):
-                if not recipe.teachers:
-                    self.problems.add((key,), f"'{strategy.name}' needs teachers; without any, set `{key}: null`")
-                if recipe.task and recipe.task.component.kind not in strategy.component.task_kinds:
-                    fitting = [
-                        name
-                        for name, other in self.registry.components(key).items()
-                        if recipe.task.component.kind in other.task_kinds
-                    ]
-                    message = f"'{strategy.name}' does not suit the task '{recipe.task.name}'; {suggest('', fitting)}"
-                    self.problems.add((key,), message)
-        if recipe.task and recipe.task.slot.weight == 0 and not (recipe.logits or recipe.features):
-            self.problems.add(("task", "weight"), "is 0 and there is no strategy, so nothing would be learned")
 
-    def _check_freeze(self, model: Choice, training: Training, path: KeyPath) -> None:
-        if training.freeze and not (model.slot.checkpoint or model.component.pretrained):
-            self.problems.add((*path, "train", "freeze"), "needs a `checkpoint`; the frozen backbone would be random")
+def _with_default(block: Any, name: str | None) -> Any:
+    return {"use": name} | (block or {}) if block is None or isinstance(block, dict) else block
+
+
+def _is_trained_for_the_task(teacher: dict[str, Any]) -> bool:
+    return bool(teacher.get("train") is not None or teacher.get("online")) and teacher.get("task") is None

@@ -16,7 +16,7 @@ from kdkit.errors import KdkitError
 from kdkit.files import folder_size, read_json, write_json
 from kdkit.progress import say
 
-KINDS = ("data", "models", "outputs")
+KINDS = ("data", "models", "outputs", "scores")
 _RECORD = "entry.json"
 _UNFINISHED = ".unfinished"
 

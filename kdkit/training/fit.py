@@ -9,8 +9,10 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributed
+from torch.nn.parallel import DistributedDataParallel
 
+from kdkit.errors import KdkitError
 from kdkit.interfaces.networks import Network
 from kdkit.progress import Advance, track
 from kdkit.recipe.slots import Training
@@ -56,35 +58,50 @@ class Trainer:
         self.optimizer = make_optimizer(self.parameters, training, fused=hardware.precision != "fp16")
         self.fabric = hardware.fabric()
         self.wrapped, self.wrapped_optimizer = self.fabric.setup(objective, self.optimizer)
+        self.rank, self.ranks = 0, 1
+        if training.devices > 1 and len(feed) // self.steps_per_epoch < 2 * training.devices:
+            raise KdkitError(f"train.devices: {training.devices} needs batches of {2 * training.devices} or more")
         self.average = MovingAverage(objective.student, training.ema) if training.ema else None
+
+    def share_steps(self) -> None:
+        """From here on this process takes its share of each batch, and gradients are averaged over all."""
+        self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
+        # A recipe may leave parameters without a gradient, such as the head when only features are taught.
+        self.wrapped = self.fabric.setup_module(DistributedDataParallel(self.objective, find_unused_parameters=True))
 
     def fit(
         self, label: str, validate: Callable[[Network], Record], checkpoint: Checkpoint, log: Callable[[Record], None]
     ) -> Outcome:
         """Raises `NotFinite`, with `self.outcome` as it stood after the last good epoch."""
-        self.outcome = outcome = self._resume(checkpoint)
+        self.outcome = outcome = self.resume(checkpoint)
         for record in outcome.history:
             log(record)
-        epochs, metric, done = self.training.epochs, self.objective.task.metric, len(outcome.history)
+        epochs, done = self.training.epochs, len(outcome.history)
         with track(label, epochs * self.steps_per_epoch, done * self.steps_per_epoch) as advance:
             for epoch in range(done, epochs):
                 record = self.train_epoch(epoch, advance)
-                student: Any = self.average.module if self.average else self.objective.student
-                scores = validate(student)
-                if self.training.keep == "last" or not scores[metric] < outcome.kept_score:
-                    outcome.kept_epoch, outcome.kept_score = epoch + 1, float(scores[metric])
-                    outcome.kept_weights = [snapshot(network.bare()) for network in (student, *self.objective.peers)]
-                outcome.history.append(record | {f"val.{name}": float(score) for name, score in scores.items()})
+                if (epoch + 1) % self.training.validate_every == 0 or epoch + 1 == epochs:
+                    record |= self._validate(validate, epoch + 1)
+                outcome.history.append(record)
                 if checkpoint.is_due():
                     states = {name: part.state_dict() for name, part in self._stateful().items()}
                     checkpoint.write({"outcome": vars(outcome), **states})
                 log(outcome.history[-1])
-                advance(0, f"epoch {epoch + 1}/{epochs}, loss {record['loss']:.3f}, val {metric} {scores[metric]:.3f}")
+                shown = [key for key in ("loss", f"val.{self.objective.task.metric}") if key in record]
+                advance(0, ", ".join([f"epoch {epoch + 1}/{epochs}", *(f"{key} {record[key]:.3g}" for key in shown)]))
         return outcome
+
+    def _validate(self, validate: Callable[[Network], Record], epoch: int) -> Record:
+        student: Any = self.average.module if self.average else self.objective.student
+        scores, task, outcome = validate(student), self.objective.task, self.outcome
+        if self.training.keep == "last" or not task.learns_from_labels or not scores[task.metric] < outcome.kept_score:
+            outcome.kept_epoch, outcome.kept_score = epoch, scores[task.metric]
+            outcome.kept_weights = [snapshot(network.bare()) for network in (student, *self.objective.peers)]
+        return {f"val.{name}": score for name, score in scores.items()}
 
     def train_epoch(self, epoch: int, advance: Advance = lambda: None) -> Record:
         generator = np.random.default_rng([self.seed, epoch])
-        torch.manual_seed(int(generator.integers(2**62)))
+        torch.manual_seed(int(generator.integers(2**62)) + self.rank)
         self.objective.train()
         if self.training.freeze:
             self.objective.student.eval().head().train()
@@ -94,7 +111,10 @@ class Trainer:
         tally = Tally()
         batches = np.array_split(generator.permutation(len(self.feed)), self.steps_per_epoch)
         for step, positions in enumerate(batches, epoch * self.steps_per_epoch):
-            tally.add(self.step(self.feed.lesson(positions, epoch), step))
+            own = np.array_split(positions, self.ranks)[self.rank]
+            logged = self.step(self.feed.lesson(own, epoch), step, len(own) / len(positions))
+            if self.rank == 0:
+                tally.add(logged)
             advance()
         record = {"epoch": epoch + 1, "lr": self.optimizer.param_groups[0]["lr"], **tally.means()}
         # The last step's gradient may have been infinite although its loss was not.
@@ -102,25 +122,30 @@ class Trainer:
             raise NotFinite("the weights")
         return record
 
-    def step(self, lesson: Lesson, step: int) -> dict[str, Tensor]:
+    def step(self, lesson: Lesson, step: int, share: float = 1.0) -> dict[str, Tensor]:
+        """`share` is how much of the whole batch this process has."""
         lesson.progress = step / max(1, self.training.epochs * self.steps_per_epoch - 1)
         self.optimizer.param_groups[0]["lr"] = learning_rate(self.training, step, self.steps_per_epoch)
         total, logged = self.wrapped(lesson)
         self.optimizer.zero_grad()
-        self.fabric.backward(total)
+        self.fabric.backward(total * (share * self.ranks))
         if self.training.clip:
             self.fabric.strategy.precision.unscale_gradients(self.optimizer)
             torch.nn.utils.clip_grad_norm_(self.parameters, self.training.clip, foreach=True)
         self.wrapped_optimizer.step()
         if self.average:
             self.average.update(step)
-        return dict(logged)
+        if self.ranks == 1:
+            return dict(logged)
+        means = torch.stack([value.float() for value in logged.values()]) * share
+        distributed.all_reduce(means)
+        return dict(zip(logged, means, strict=True))
 
     def _stateful(self) -> dict[str, Any]:
         parts = {"objective": self.objective, "optimizer": self.optimizer, "scaler": self.fabric.strategy.precision}
         return parts | ({"average": self.average.module} if self.average else {})
 
-    def _resume(self, checkpoint: Checkpoint) -> Outcome:
+    def resume(self, checkpoint: Checkpoint) -> Outcome:
         if (saved := checkpoint.read()) is None:
             return Outcome()
         for name, part in self._stateful().items():

@@ -53,6 +53,9 @@ def choose_hardware(training: Training, flops: int) -> Hardware:
     device = choose_device(training.device)
     if training.precision == "fp16" and device.type == "cpu":
         raise KdkitError("train.precision: fp16 needs a GPU; on a CPU choose bf16 or fp32")
+    most = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device.type, training.devices)
+    if training.devices > most:
+        raise KdkitError(f"train.devices is {training.devices}, but this machine has {most} of the type {device.type}")
     if training.precision != "auto":
         return Hardware(device, training.precision)
     if device.type == "cuda":

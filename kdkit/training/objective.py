@@ -19,10 +19,12 @@ from kdkit.recipe.slots import Ramp, weight_at
 class Lesson:
     """One step's material. Not a dataclass or a dict, whose floats Fabric would cast to half precision."""
 
-    def __init__(self, batch: Batch, frozen: dict[str, Output], progress: float = 0.0) -> None:
+    def __init__(self, batch: Batch, frozen: dict[str, Output], for_peers: dict[str, Batch] | None = None) -> None:
         self.batch = batch
         self.frozen = frozen
-        self.progress = progress
+        self.for_peers = for_peers or {}
+        """The same views, as each trainable teacher wants them."""
+        self.progress = 0.0
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,15 @@ class Objective(nn.Module):
         """The total loss, and each unweighted term (`loss.*`) and statistic."""
         batch = lesson.batch
         student = self.student(batch)
-        peers = {name: peer.teach(batch, student).float() for name, peer in self.teachers.items() if peer is not None}
+        peers = {
+            name: peer.teach(lesson.for_peers[name], student).float()
+            for name, peer in self.teachers.items()
+            if peer is not None
+        }
         student = student.float()
-        with torch.autocast(batch.target.device.type, enabled=False):
+        device = batch.target.device.type
+        mixed = partial(torch.autocast, device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
+        with torch.autocast(device, enabled=False):
             supervised = partial(self.task.loss, batch=batch)
             learners = {"loss.task": student} | {f"loss.task/{name}": output for name, output in peers.items()}
             logged = {
@@ -67,7 +75,8 @@ class Objective(nn.Module):
             }
             total = weight_at(self.task_weight, lesson.progress) * torch.stack(list(logged.values())).sum()
             outputs = lesson.frozen | peers
-            step = Step(batch, student, {name: outputs[name] for name in self.teachers}, lesson.progress, supervised)
+            teachers = {name: outputs[name] for name in self.teachers}
+            step = Step(batch, student, teachers, lesson.progress, supervised, self.task.divergence, autocast=mixed)
             for term in self.terms:
                 loss = _checked(term, term.strategy(step))
                 total = total + weight_at(term.weight, lesson.progress) * loss.value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +16,12 @@ if TYPE_CHECKING:
 FEWEST_WEIGHTS_QUANTISED = 4096
 
 
-def write_onnx(export: kdkit.Export, path: Path, opset: int, options: Any) -> onnx.ModelProto:
+def write_onnx(export: kdkit.Export, path: Path, opsets: Sequence[int], options: Any) -> onnx.ModelProto:
     """With constants folded and no vendor's operators: older parsers need weights and shapes as initializers."""
     import onnx
     import onnxruntime
 
-    exported = export.onnx(path, opset, options.max_batch, options.frames)
+    exported = export.onnx(path, opsets, options.max_batch, options.frames)
     basic = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     open_session(exported.SerializeToString(), graph_optimization_level=basic, optimized_model_filepath=str(path))
     model = onnx.load(path)
@@ -31,6 +32,10 @@ def write_onnx(export: kdkit.Export, path: Path, opset: int, options: Any) -> on
     model = onnx.shape_inference.infer_shapes(model)
     onnx.save(model, path)
     return model
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
 
 
 def layers_to_quantise(weight_counts: dict[str, int]) -> list[str]:

@@ -24,6 +24,8 @@ class Ncnn(kdkit.Deployer):
 
     def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
         converter = kdkit.import_extra("pnnx", "ncnn").EXEC_PATH
+        if whole := [name for name, array in export.example.items() if array.dtype != "float32"]:
+            raise kdkit.KdkitError(f"ncnn takes float32 inputs alone, which `{whole[0]}` is not")
         shapes = ",".join(str(list(array.shape)).replace(" ", "") for array in export.example.values())
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # tracing chatter; the outputs are compared instead

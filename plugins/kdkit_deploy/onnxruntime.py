@@ -4,15 +4,18 @@ import logging
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 import kdkit
 from kdkit_deploy.edge import onnxruntime_backend
-from kdkit_deploy.graphs import layers_to_quantise, write_onnx
+from kdkit_deploy.graphs import layers_to_quantise, opset_of, write_onnx
 from kdkit_deploy.options import CpuOptions, Int8Options, ShapeOptions, python_package
 
 MODEL = "model.onnx"
-OPSET = 13  # the newest that ONNX Runtime 1.10, the last for Python 3.6, and TensorRT 8.2 both read
+# The oldest that can hold the student. 13 is the newest that ONNX Runtime 1.10, the last for Python 3.6, reads well.
+OPSETS = (13, 17, 18)
 
 
 class OnnxRuntime(kdkit.Deployer):
@@ -21,11 +24,12 @@ class OnnxRuntime(kdkit.Deployer):
     name = "onnxruntime"
 
     class Options(ShapeOptions, CpuOptions, Int8Options):
-        pass
+        opset: Annotated[int, Field(ge=13, le=22)] | None = None
+        """By default the first of 13, 17 and 18 that can hold the student. From 18, PyTorch's newer exporter runs."""
 
     def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
         options = self.options
-        model = write_onnx(export, folder / MODEL, OPSET, options)
+        model = write_onnx(export, folder / MODEL, [options.opset] if options.opset else OPSETS, options)
         if options.precision == "int8":
             _quantise(model, export.samples("train", options.calibration_samples), folder)
         return kdkit.Conversion(
@@ -35,7 +39,7 @@ class OnnxRuntime(kdkit.Deployer):
             precision=options.precision,
             max_batch=options.max_batch,
             frames=options.frames,
-            details={"opset": OPSET},
+            details={"opset": opset_of(model)},
         )
 
 

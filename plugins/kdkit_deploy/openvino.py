@@ -13,7 +13,7 @@ from kdkit_deploy.graphs import layers_to_quantise, write_onnx
 from kdkit_deploy.options import CpuOptions, Int8Options, ShapeOptions, python_package
 
 GRAPH, WEIGHTS = "model.xml", "model.bin"
-OPSET = 17
+OPSETS = (17, 18)
 
 
 class OpenVino(kdkit.Deployer):
@@ -26,7 +26,7 @@ class OpenVino(kdkit.Deployer):
 
     def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
         options, openvino = self.options, kdkit.import_extra("openvino", "openvino")
-        graph = write_onnx(export, folder / "model.onnx", OPSET, options)
+        graph = write_onnx(export, folder / "model.onnx", OPSETS, options)
         (folder / "model.onnx").unlink()
         try:
             model = openvino.Core().read_model(graph.SerializeToString())

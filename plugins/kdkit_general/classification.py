@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 
 import kdkit
 from kdkit_general.edge import classes
+from kdkit_general.outputs import require_one_output_each
 
 
 class Classification(kdkit.Task):
@@ -24,10 +26,14 @@ class Classification(kdkit.Task):
         label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
         """The share of each target that is spread over all classes."""
 
+    def check(self, targets: np.ndarray, logits: tuple[int, ...]) -> None:
+        if targets.ndim != 1 or targets.dtype.kind not in "iu" or len(self.data.classes) < 2:
+            raise kdkit.KdkitError("classification needs data with two classes or more, and one of them a sample")
+        require_one_output_each(self, logits)
+
     def loss(self, logits: Tensor, batch: kdkit.Batch) -> Tensor:
-        target = batch.target * batch.labelled  # a placeholder need not be a valid class
-        losses = F.cross_entropy(logits, target, reduction="none", label_smoothing=self.options.label_smoothing)
-        return (losses * batch.labelled).sum() / batch.labelled.sum().clamp_min(1)
+        entropy = partial(F.cross_entropy, logits, reduction="none", label_smoothing=self.options.label_smoothing)
+        return batch.labelled_mean(batch.over_labels(entropy))
 
     def edge(self) -> kdkit.Edge:
         return kdkit.Edge(classes, {"classes": self.data.classes})

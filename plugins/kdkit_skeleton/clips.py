@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import struct
-import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +15,6 @@ import kdkit
 from kdkit_skeleton.edge.selector import CHANNELS, LARGEST_FRACTION
 
 FORMAT = 1
-MOST_UNPACKED_BYTES = 8 * 2**30  # of compressed arrays, which must be read into memory
 
 _PER_CLIP = {"lengths": "iu", "labels": "iu", "signers": "iu", "splits": "U", "ids": "Uiu"}
 _NAMES = ("joints", "channels", "classes")
@@ -61,10 +58,7 @@ class Clips:
 
 
 def read_packed(path: Path) -> Clips:
-    try:
-        arrays = _read_arrays(path)
-    except Exception as error:  # zipfile, zlib and NumPy each fail in several ways
-        raise kdkit.KdkitError(f"{path} cannot be read as packed clips (an .npz without pickles): {error}") from error
+    arrays = kdkit.read_npz(path)
     _accept_other_forms(arrays)
     if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
         raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
@@ -79,39 +73,6 @@ def read_packed(path: Path) -> Clips:
         ids=arrays["ids"].astype(str),
         aspect=arrays.get("aspect"),
     )
-
-
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as archive:
-        members = {Path(info.filename).stem: info for info in archive.infolist() if info.filename.endswith(".npy")}
-        packed = sum(info.file_size for info in members.values() if info.compress_type != zipfile.ZIP_STORED)
-        if packed > MOST_UNPACKED_BYTES:
-            raise ValueError(f"it unpacks to more than {MOST_UNPACKED_BYTES >> 30} GiB; save it uncompressed")
-        wanted = {"format", "keypoints", "aspect", *_NAMES, *_PER_CLIP} & set(members)
-        return {key: _read_array(archive, members[key], path) for key in wanted}
-
-
-def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path) -> np.ndarray:
-    with archive.open(info) as member:
-        first = np.lib.format.read_magic(member) == (1, 0)
-        header = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-        shape, fortran, dtype = header(member)
-        if dtype.hasobject:
-            raise ValueError(f"{info.filename} holds Python objects; save names as an array of strings")
-        if np.prod(shape, dtype=object) * dtype.itemsize > info.file_size - member.tell():
-            raise ValueError(f"{info.filename} is shorter than its shape {shape} says")
-        if info.compress_type != zipfile.ZIP_STORED or len(shape) != 3 or not all(shape):
-            member.seek(0)
-            return np.lib.format.read_array(member, allow_pickle=False)
-        start = member.tell()
-        while member.read(1 << 24):  # zipfile checks the CRC at the end, and nothing else would
-            pass
-        # NumPy cannot map an array inside a zip, but a stored member's bytes lie there unchanged.
-        with path.open("rb") as file:
-            file.seek(info.header_offset)
-            *_, name_bytes, extra_bytes = struct.unpack("<26sHH", file.read(30))
-            start += file.tell() + name_bytes + extra_bytes
-        return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
 
 
 def _accept_other_forms(arrays: dict[str, np.ndarray]) -> None:

@@ -1,7 +1,7 @@
 """Keypoint clips from a file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -21,3 +21,22 @@ class Keypoints(ClipSource):
 
     def read(self) -> Clips:
         return read_packed(self.options.path)
+
+    @classmethod
+    def recipe_for(cls, path: Path) -> dict[str, Any] | None:
+        joints = set(map(str.lower, read_packed(cls.Options(path=path).path).joints))
+        teacher = {"use": "signconv", "size": "m", "dropout": 0.5, "train": {"epochs": 150, "weight_decay": 0.3}}
+        return {
+            "data": {
+                "use": "keypoints",
+                "path": path.as_posix(),
+                "layout": "sign27" if "nose" in joints else "hands20",
+            },
+            "teachers": {f"teacher{seed}": teacher | {"seed": seed} for seed in (1, 2, 3)},
+            "student": {"use": "signconv", "size": "s"},
+            "logits": {"use": "mag"},
+            "features": {"use": "static_average"},
+            "train": {"epochs": 150},
+            "baseline": True,
+            "deploy": {"use": "onnxruntime"},
+        }

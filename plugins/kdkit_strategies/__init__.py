@@ -1,4 +1,4 @@
-"""MAG-KD's strategies, and its baseline AVER."""
+"""MAG-KD's strategies, and the classic ones."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ import kdkit
 
 @kdkit.hookimpl
 def kdkit_logit_strategies() -> list[type[kdkit.LogitStrategy]]:
-    from kdkit_strategies.aver import Aver
+    from kdkit_strategies.dist import Dist
     from kdkit_strategies.mag import Mag
+    from kdkit_strategies.mutual import Mutual
+    from kdkit_strategies.weightings import Aver, CaMkd, Entropy
 
-    return [Aver, Mag]
+    return [Aver, CaMkd, Dist, Entropy, Mag, Mutual]
 
 
 @kdkit.hookimpl
 def kdkit_feature_strategies() -> list[type[kdkit.FeatureStrategy]]:
     from kdkit_strategies.gated import Gated
+    from kdkit_strategies.hints import AttentionTransfer, FitNet
+    from kdkit_strategies.relations import Rkd, SimilarityPreserving
     from kdkit_strategies.static_average import StaticAverage
 
-    return [Gated, StaticAverage]
+    return [AttentionTransfer, FitNet, Gated, Rkd, SimilarityPreserving, StaticAverage]

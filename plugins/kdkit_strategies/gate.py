@@ -69,9 +69,8 @@ class Gate(nn.Module):
     def _mask(self, logits: Tensor, batch: kdkit.Batch) -> Tensor:
         if self.mask == "none":
             return logits.new_ones(logits.shape[:2])
-        label = batch.target * batch.labelled
-        if self.mask == "hard":
-            mask = (logits.argmax(2) == label[:, None]).to(logits.dtype)
-        else:
-            mask = (logits.softmax(2) * F.one_hot(label, logits.shape[2])[:, None]).sum(2)
+        # Either label of a blended sample is a right answer.
+        right = batch.over_labels(lambda label: F.one_hot(label, logits.shape[2]).to(logits.dtype))[:, None] > 0
+        odds = F.one_hot(logits.argmax(2), logits.shape[2]) if self.mask == "hard" else logits.softmax(2)
+        mask = (odds * right).sum(2).to(logits.dtype)
         return torch.where(batch.labelled[:, None], mask, 1.0)

@@ -18,7 +18,7 @@ def pooled_width(shape: kdkit.OutputShape, owner: str) -> int:
 
 
 def teacher_widths(shapes: kdkit.Shapes) -> dict[str, int]:
-    return {name: pooled_width(shape, f"teacher '{name}'") for name, shape in shapes.teachers.items()}
+    return {name: pooled_width(shape, f"teacher '{name}'") for name, shape in shapes.feature_teachers.items()}
 
 
 class Projectors(nn.Module):
@@ -36,5 +36,5 @@ class Projectors(nn.Module):
         return torch.stack(errors, dim=1)
 
 
-def pooled_features(step: kdkit.Step) -> list[Tensor]:
-    return [teacher.features["pooled"] for teacher in step.teachers.values()]
+def pooled_features(step: kdkit.Step) -> dict[str, Tensor]:
+    return {name: teacher.features["pooled"] for name, teacher in step.teachers.items() if teacher.features}

@@ -12,6 +12,7 @@ class StaticAverage(kdkit.FeatureStrategy):
     """Mean squared error between projected student features and each teacher's, all teachers counting equally."""
 
     name = "static_average"
+    task_kinds = None
 
     class Options(kdkit.Options):
         projector: Literal["per_teacher", "mean"] = "per_teacher"
@@ -28,8 +29,8 @@ class StaticAverage(kdkit.FeatureStrategy):
         self.projectors = Projectors(shapes.student, widths)
 
     def forward(self, step: kdkit.Step) -> kdkit.Loss:
+        pooled = pooled_features(step)
         if self.options.projector == "mean":
-            return kdkit.Loss(self.projectors(step.student, [torch.stack(pooled_features(step)).mean(0)]).mean())
-        errors = self.projectors(step.student, pooled_features(step)).mean(0)
-        statistics = {f"distance/{name}": e for name, e in zip(step.teachers, errors, strict=True)}
-        return kdkit.Loss(errors.mean(), statistics)
+            return kdkit.Loss(self.projectors(step.student, [torch.stack(list(pooled.values())).mean(0)]).mean())
+        errors = self.projectors(step.student, pooled.values()).mean(0)
+        return kdkit.mean_over_teachers(dict(zip(pooled, errors, strict=True)))

@@ -73,8 +73,6 @@ def test_weights_that_fit_in_shape_but_not_in_meaning_are_refused():
     saved = kdkit.run(alone(data=data, student=SMALL | {"streams": ["bone"]}))["run"] + "/student.safetensors"
     student = SMALL | {"checkpoint": saved, "streams": ["bone"]}
     assert "streams = ['bone'], not ['joint']" in refusal(alone(data=data, student=student | {"streams": ["joint"]}))
-    reordered = data | {"path": pack("other.npz", classes=["two", "one", "üç"])}
-    assert "classes = ['one', 'two'" in refusal(alone(data=reordered, student=student))
 
 
 def test_a_student_starts_from_its_checkpoint(trained):

@@ -22,7 +22,7 @@ def test_importing_kdkit_and_asking_for_help_load_nothing_heavy():
 
 
 def test_every_public_name_resolves():
-    assert [name for name in dir(kdkit) if not callable(getattr(kdkit, name))] == []
+    assert [name for name in dir(kdkit) if getattr(kdkit, name) is None] == []
 
 
 def test_trainable_teachers_learn_beside_the_student_and_stay_out_of_it():

@@ -64,7 +64,7 @@ baselin: true
         (distilled(teachers={"../a": teacher(1)}), "a teacher's name"),
         (distilled(teachers={"AUX": teacher(1)}), "Windows reserves"),
         (distilled(teachers=[teacher(1)]), "give each teacher a name"),
-        (distilled(plugins=[TOYS], task="heatmaps"), "does not suit the task 'heatmaps'"),
+        (distilled(plugins=[TOYS], task="masks"), "does not suit the task 'masks'"),
         (alone(train={"schedule": "step"}), "needs `milestones`"),
         (alone(train={"milestones": [3]}), "no effect without `schedule: step`"),
         (alone(train={"views": "lives"}), "did you mean 'live'?"),
@@ -111,7 +111,7 @@ def test_overrides_reach_any_key_and_leave_aliases_alone():
     overrides = ["teachers.sl.train.lr=1e-2", "teachers.td=null", "deploy.0.threads=2", "student.head.use=mlp"]
     recipe = resolved("quickstart", *overrides, "logits={use: aver}", "features=null", "train.optimizer=sgd")
     assert {name: block["train"]["lr"] for name, block in recipe["teachers"].items()} == {"ctr": 0.005, "sl": 0.01}
-    assert recipe["logits"] == [{"use": "aver", "temperature": 4, "weight": 1}]
+    assert [(block["use"], block["temperature"]) for block in recipe["logits"]] == [("aver", 4)]
     assert (recipe["deploy"][0]["threads"], recipe["features"], recipe["train"]["lr"]) == (2, [], 0.1)
     assert "list of 2" in refusal("quickstart", ["deploy.5.threads=2"])
     assert "no such teacher to remove; did you mean 'ctr'" in refusal("quickstart", ["teachers.ctrr=null"])

@@ -62,7 +62,7 @@ def test_data_is_known_by_its_contents_and_not_its_path():
 
 
 def test_the_design_plugin_works_and_editing_it_retrains_the_student_alone():
-    plugin = Path(shutil.copy(ROOT / "examples" / "sharpest.py", "sharpest.py"))
+    plugin = Path(shutil.copy(ROOT / "examples" / "kdkit-sharpest" / "sharpest.py", "sharpest.py"))
     recipe = distilled(plugins=["sharpest.py"], logits={"use": "sharpest", "temperature": 2, "weight": 0.5})
     first = kdkit.run(recipe)
     plugin.write_bytes(plugin.read_bytes().replace(b"argmax(1)", b"argmin(1)"))
@@ -74,7 +74,7 @@ def test_the_design_plugin_works_and_editing_it_retrains_the_student_alone():
 
 
 def test_a_components_fingerprint_follows_its_imports(monkeypatch):
-    from kdkit.store.fingerprint import source_digest
+    from kdkit.source_files import modules_digest
 
     package = Path("mypack")
     package.mkdir()
@@ -86,10 +86,10 @@ def test_a_components_fingerprint_follows_its_imports(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     from mypack.main import Thing
 
-    digests = [source_digest.__wrapped__(Thing)]
+    digests = [modules_digest.__wrapped__(Thing.__module__)]
     for name in ("mypack/other", "myhelper", "mypack/numbers"):
         Path(f"{name}.py").write_text("SIZE = 2", encoding="utf-8")
-        digests.append(source_digest.__wrapped__(Thing))
+        digests.append(modules_digest.__wrapped__(Thing.__module__))
     assert digests[0] == digests[1] != digests[2] != digests[3]
 
 

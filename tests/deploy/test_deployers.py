@@ -107,7 +107,7 @@ def test_a_missing_extra_gives_the_command_that_installs_it(monkeypatch):
 
 
 def test_a_third_party_deployer_gets_the_bundle_and_the_shared_check():
-    example = ROOT / "examples" / "torchscript"
+    example = ROOT / "examples" / "kdkit-torchscript" / "torchscript"
     result = kdkit.run(toy(plugins=[TOYS, str(example)], deploy="torchscript"))
     assert (result["deploy"][0]["ran"], result["deploy"][0]["agreement"]) == (True, 1)
 
@@ -120,7 +120,7 @@ def test_a_third_party_deployer_gets_the_bundle_and_the_shared_check():
 
 @pytest.mark.parametrize("line", ["import kdkit", "from kdkit.errors import suggest", "from . import backend"])
 def test_edge_code_that_imports_what_the_device_lacks_is_refused_before_training(line):
-    shutil.copytree(ROOT / "examples" / "torchscript", "edited")
+    shutil.copytree(ROOT / "examples" / "kdkit-torchscript" / "torchscript", "edited")
     Path("edited/backend.py").write_text(f"def late():\n    {line}", encoding="utf-8")
     assert "backend.py:2 imports code that is not copied" in refusal(
         toy(plugins=[TOYS, "edited"], deploy="torchscript")

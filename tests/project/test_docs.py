@@ -11,10 +11,13 @@ from pathlib import Path
 import pytest
 
 import kdkit
+from kdkit.recipe.validation import load_recipe
 from support.clips import pack
 from support.runs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# These build on the first one's files, or on none; all the others build on the quickstart.
+GENERAL = [ROOT / "docs" / f"{name}.md" for name in ("models", "datasets", "strategies", "mlckd", "okdhp")]
 
 
 def blocks(page):
@@ -26,8 +29,8 @@ def file_named_by(body):
     return (named := re.match(r"# (\S+\.(?:py|yaml))\n", body)) and Path(named.group(1))
 
 
-def test_every_example_runs(cli):
-    for page in PAGES:
+def run_examples(pages, cli):
+    for page in pages:
         for language, body in blocks(page):
             if file := file_named_by(body):
                 file.parent.mkdir(exist_ok=True)
@@ -43,6 +46,14 @@ def test_every_example_runs(cli):
             else:
                 assert language in ("console", "toml", "text"), page.name
 
+
+def test_the_examples_for_any_model_run(cli):
+    run_examples(GENERAL, cli)
+    assert load_recipe("pretrained.yaml", ["data.path=."]).teachers["r50"].slot.input == {"size": 128}
+
+
+def test_the_examples_on_signs_run(cli):
+    run_examples([page for page in PAGES if page not in GENERAL], cli)
     assert kdkit.check("signs.yaml", [f"data.path={pack()}", "train.batch_size=2"])["views"] == 15
     quickstart = kdkit.run("quickstart", out="runs/quickstart")
     assert min(model["test"]["top1"] for model in (quickstart["student"], *quickstart["teachers"].values())) > 0.5
@@ -52,7 +63,7 @@ def test_every_example_runs(cli):
 def test_the_plugins_shown_are_the_ones_in_examples():
     shown = {file_named_by(body): body.partition("\n")[2] for _, body in blocks(ROOT / "docs" / "plugins.md")}
     for name in ("sharpest.py", "torchscript/__init__.py", "torchscript/backend.py"):
-        assert (ROOT / "examples" / name).read_text(encoding="utf-8").endswith(shown[Path(name)])
+        assert next(ROOT.glob(f"examples/*/{name}")).read_text(encoding="utf-8").endswith(shown[Path(name)])
 
 
 def test_the_reference_is_current():

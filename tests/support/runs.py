@@ -9,6 +9,9 @@ import torch
 from safetensors.torch import load_file
 
 import kdkit
+from kdkit.pipeline.plan import Plan
+from kdkit.recipe.validation import load_recipe
+from kdkit.store.entries import Store
 
 ROOT = Path(__file__).parents[2]
 SHARED = Path(os.environ.get("KDKIT_SHARED", ROOT.parent / "shared"))
@@ -24,7 +27,7 @@ def alone(**changes):
 
 
 def teacher(seed, **changes):
-    return SMALL | {"seed": seed, "train": TRAIN} | changes
+    return SMALL | {"seed": seed, "train": TRAIN, "expect": 0} | changes
 
 
 def distilled(**changes):
@@ -69,3 +72,34 @@ def shared(name):
     if not (SHARED / name).exists():
         pytest.skip(f"needs real data: {name} under $KDKIT_SHARED or ../shared")
     return SHARED / name
+
+
+def own(name, **args):
+    """A model of a user's, from own_code.py."""
+    return {"use": "module", "factory": f"support.own_code:{name}", "args": args}
+
+
+def oracle(**changes):
+    return own("oracle", **changes.pop("args", {})) | {"pretrained": True} | changes
+
+
+def on_points(**changes):
+    data = {"use": "dataset", "train": "support.own_code:points"}
+    return {"data": data, "student": own("mlp"), "train": TRAIN | {"lr": 0.05}} | changes
+
+
+SHAPES = {"use": "synthetic_shapes", "count": 60}
+TINY_RESNET = {"use": "resnet", "width": 8, "blocks": [1, 1, 1]}
+
+
+def on_shapes(**changes):
+    return {"data": SHAPES, "student": TINY_RESNET, "train": TRAIN | {"epochs": 2}} | changes
+
+
+def untrained(block, **changes):
+    """A teacher whose random weights will do."""
+    return block | {"pretrained": True, "expect": 0} | changes
+
+
+def plan_of(recipe):
+    return Plan(load_recipe(recipe), Store())

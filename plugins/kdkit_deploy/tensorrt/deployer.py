@@ -50,7 +50,7 @@ class TensorRT(kdkit.Deployer):
         from kdkit_deploy.tensorrt import half
 
         options, target = self.options, TARGETS[self.options.target]
-        model = write_onnx(export, folder / MODEL, target.opset, options)
+        model = write_onnx(export, folder / MODEL, [target.opset], options)
         check_for_target(model, options.target)
         settings: dict[str, Any] = {"workspace_mb": options.workspace_mb, "typed_model": MODEL, "fp16_nodes": None}
         fp32_nodes: list[str] = []

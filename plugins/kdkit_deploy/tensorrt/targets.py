@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import kdkit
+from kdkit_deploy.graphs import opset_of
 
 if TYPE_CHECKING:
     import onnx
@@ -53,7 +54,7 @@ TARGETS = {
 
 def check_for_target(model: onnx.ModelProto, name: str) -> None:
     target = TARGETS[name]
-    opset = max(entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    opset = opset_of(model)
     faults = [f"the file has opset {opset}, and the most is {target.max_opset}"] if opset > target.max_opset else []
     faults += _node_faults(model.graph, target, set())
     if faults:

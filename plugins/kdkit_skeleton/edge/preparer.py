@@ -15,6 +15,8 @@ MOST_FRAMES = 4096
 
 
 class Preparer:
+    main_key = "keypoints"
+
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.times = np.linspace(0, 1, settings["frames"])
         self.selector = Selector(settings)

@@ -14,6 +14,7 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 
 
 class SkeletonModel(kdkit.Architecture):
+    head_layer = "fc"
     bound_to = ("streams",)
 
     def __init__(self, options: Any, data: kdkit.DataSpec) -> None:

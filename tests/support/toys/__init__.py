@@ -161,9 +161,9 @@ class TwoViews(Classification):
         return super().loss(logits, batch)
 
 
-class Heatmaps(Classification):
-    name = "heatmaps"
-    kind = "heatmaps"
+class Masks(Classification):
+    name = "masks"
+    kind = "masks"
 
 
 class Probe(kdkit.LogitStrategy):
@@ -211,7 +211,7 @@ def kdkit_teachers():
 
 @kdkit.hookimpl
 def kdkit_tasks():
-    return [TwoViews, Heatmaps]
+    return [TwoViews, Masks]
 
 
 @kdkit.hookimpl

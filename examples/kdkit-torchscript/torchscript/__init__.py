@@ -1,4 +1,4 @@
-"""A whole third-party deployer. Use it with `plugins: [examples/torchscript]`."""
+"""A whole third-party deployer."""
 
 from pathlib import Path
 

@@ -1,0 +1,82 @@
+"""Scores a run's teachers, and stops the run if one is not worth learning from."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kdkit.errors import KdkitError
+from kdkit.files import read_json, write_json
+from kdkit.interfaces.networks import Teacher
+from kdkit.pipeline.jobs import teacher_identity
+from kdkit.pipeline.plan import Plan
+from kdkit.pipeline.scoring import Exam, Forward, Scores
+from kdkit.store.fingerprint import fingerprint
+
+# Fewer samples than this cannot tell a weak teacher from one that guesses.
+ENOUGH_TO_JUDGE = 200
+_SCORES = "scores.json"
+
+
+def assess_frozen(plan: Plan, name: str, weights: Path | None) -> dict[str, Any]:
+    """Scores are kept in the store, since a large teacher takes longer to score than a small student to train."""
+    profile = plan.profiles[name]
+    if profile.shape.logits is None and plan.task.learns_from_labels:
+        return {"features_only": profile.why_features_only or True}
+
+    def fill(folder: Path) -> None:
+        teacher: Teacher = plan.teacher(name, weights).to(plan.hardware.device).eval()
+        exam = _exam(plan, name, lambda batch: profile.aligned(teacher(batch)))
+        ids = exam.source.samples.ids
+        splits = [s for s in ("val", "test") if len(rows := exam.rows(s)) and not teacher.lacks(ids[rows].tolist())]
+        scores = exam.score_splits(splits) if splits else {}
+        write_json(folder / _SCORES, {"scores": scores, "guessing": _guessing(exam, scores)})
+
+    key = fingerprint(teacher_identity(plan, name, weights), plan.recipe.task.identity())
+    saved = read_json(plan.store.obtain("scores", key, f"teacher {name}", fill) / _SCORES)
+    _require_expected(plan, name, saved["scores"])
+    if saved["guessing"] and plan.recipe.teachers[name].slot.expect is None:
+        trained = plan.recipe.teachers[name].slot.train
+        cause = "It needs more or better training" if trained else _LIKELY_CAUSE
+        raise KdkitError(f"teacher '{name}' {saved['guessing']}. {cause}; `expect: 0` uses it all the same")
+    return dict(saved["scores"])
+
+
+_LIKELY_CAUSE = "Its weights were probably trained on other classes, or on differently prepared inputs"
+
+
+def assess_peer(plan: Plan, name: str, model: Forward) -> dict[str, Scores]:
+    scores = _exam(plan, name, model).score_splits()
+    _require_expected(plan, name, scores)
+    return scores
+
+
+def _exam(plan: Plan, name: str, model: Forward) -> Exam:
+    return Exam(model, plan.task, plan.profiles[name].data, plan.hardware.device, f"teacher {name}")
+
+
+def _require_expected(plan: Plan, name: str, scores: dict[str, Scores]) -> None:
+    if (expected := plan.recipe.teachers[name].slot.expect) is None:
+        return
+    if "val" not in scores:
+        raise KdkitError(f"teacher '{name}' has no answers for the validation data, so there is no score to `expect`")
+    if not (score := scores["val"][plan.task.metric]) >= expected:
+        raise KdkitError(
+            f"teacher '{name}' scores {plan.task.metric} {score:.4f} on validation data, "
+            f"below the {expected} that the recipe expects"
+        )
+
+
+def _guessing(exam: Exam, scores: dict[str, Scores]) -> str | None:
+    """The evidence that it does no better than chance, if there is any."""
+    metric, guess = exam.task.metric, exam.task.guessing_score(exam.targets("val"))
+    if guess is None or ("val" in scores and scores["val"][metric] > guess):
+        return None
+    if "val" in scores and len(exam.rows("val")) >= ENOUGH_TO_JUDGE:
+        return f"scores {metric} {scores['val'][metric]:.4f} on validation data, no better than guessing"
+    exam.data = copy.copy(exam.data)
+    exam.data.rows = exam.data.rows | {"train": np.random.default_rng(0).permutation(exam.rows("train"))[:1000]}
+    if (score := exam.score("train")[metric]) > (exam.task.guessing_score(exam.targets("train")) or 0):
+        return None
+    return f"scores {metric} {score:.4f} even on training data, no better than guessing"

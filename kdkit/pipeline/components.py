@@ -1,0 +1,46 @@
+"""Single components from their recipe blocks, for use outside a run and by other plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kdkit.interfaces.networks import Network
+from kdkit.interfaces.strategies import Strategy
+from kdkit.interfaces.task import Task
+from kdkit.interfaces.values import DataSpec, Shapes
+from kdkit.pipeline.networks import build_network
+from kdkit.recipe.document import Document
+from kdkit.recipe.model import Choice
+from kdkit.recipe.validation import Checker
+from kdkit.registry import Registry
+
+Block = str | dict[str, Any]
+
+
+def checked_choice(kind: str, block: Block, registry: Registry | None = None) -> Choice:
+    checker = Checker(Document({kind: block}, {(): ""}), registry or Registry())
+    choice = checker.required(kind)
+    checker.problems.raise_if_any()
+    return choice
+
+
+def build_model(block: Block, data: DataSpec) -> Network:
+    """The model that a recipe's `student` block describes, with its `checkpoint` if it names one."""
+    return build_network(checked_choice("student", block), data, seed=int(torch.randint(2**31, ()))).eval()
+
+
+def build_task(block: Block, data: DataSpec) -> Task:
+    choice = checked_choice("task", block)
+    return choice.component(choice.options, data)
+
+
+def build_strategy(block: Block, shapes: Shapes, plugins: Sequence[str | Path] = ()) -> Strategy:
+    """From a `logits` or `features` block. Optimise its parameters with the student's; `weight` is not applied."""
+    registry = Registry(map(Path, plugins))
+    name = block if isinstance(block, str) else block.get("use")
+    choice = checked_choice("features" if name in registry.components("features") else "logits", block, registry)
+    return choice.component(choice.options, shapes)

@@ -1,0 +1,68 @@
+"""What one sample shows of each model: its size, its shapes, its inputs, and how its classes meet the data's."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from kdkit.errors import KdkitError, first_few
+from kdkit.interfaces.networks import Network, Teacher
+from kdkit.interfaces.values import Output, OutputShape
+from kdkit.pipeline.data import Data
+from kdkit.pipeline.networks import measure
+from kdkit.pipeline.vocabulary import describe_mismatch, matching_columns
+from kdkit.recipe.model import Choice
+from kdkit.weights import digest_weights
+
+
+@dataclass(frozen=True)
+class Profile:
+    size: dict[str, int]
+    """`parameters` and `flops`."""
+    shape: OutputShape
+    data: Data
+    """In this model's rendering."""
+    own_weights: str | None
+    """A digest of the weights that it brings itself, which no option covers."""
+    columns: list[int] | None = None
+    """Which of a teacher's logits are the data's classes, if not all and in order."""
+    why_features_only: str | None = None
+
+    def aligned(self, output: Output) -> Output:
+        if self.shape.logits is None:
+            return replace(output, logits=None)
+        return output if self.columns is None else replace(output, logits=output.logits[:, self.columns])
+
+
+def profile_student(student: Network, choice: Choice, data: Data) -> tuple[Profile, Output]:
+    sample = data.example(student.rendering)
+    output, shape, size = measure(student, sample, partial(student, sample))
+    return Profile(size, shape, data.rendered(student.rendering), _own_weights(student, choice)), output
+
+
+def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Output, by_label: bool) -> Profile:
+    if unknown := teacher.lacks(data.source.samples.ids[data.rows["train"]].tolist()):
+        raise KdkitError(f"it has no answer for {len(unknown)} of the training samples: {first_few(unknown)}")
+    sample = data.example(teacher.rendering)
+    _, shape, size = measure(teacher, sample, partial(teacher.teach, sample, student))
+    profile = Profile(size, shape, data.rendered(teacher.rendering), _own_weights(teacher, choice))
+    if shape.logits is None or choice.slot.features_only:
+        return replace(profile, shape=replace(shape, logits=None))
+    wanted = student.shape.logits
+    if by_label and len(shape.logits) == 1 == len(wanted or ()):
+        if (columns := matching_columns(teacher.classes, shape.logits[0], data.spec.classes)) is not None:
+            in_order = columns == list(range(shape.logits[0]))
+            return replace(profile, shape=replace(shape, logits=wanted), columns=None if in_order else columns)
+        reason = describe_mismatch(teacher.classes, shape.logits, data.spec.classes)
+    elif shape.logits == wanted:
+        return profile
+    else:
+        reason = f"its logits have the shape {list(shape.logits)}, and the student's {list(wanted or ())}"
+    if choice.kind == "trainable":
+        raise KdkitError(reason)
+    return replace(profile, shape=replace(shape, logits=None), why_features_only=reason)
+
+
+def _own_weights(network: Network, choice: Choice) -> str | None:
+    brings_them = choice.pretrained or getattr(network, "kind", None) == "lookup"
+    return digest_weights(network) if brings_them else None

@@ -1,0 +1,154 @@
+"""A run folder, opened: its models, its task and its data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from kdkit.errors import KdkitError, first_few, suggest
+from kdkit.files import read_json
+from kdkit.interfaces.networks import Student, Teacher
+from kdkit.interfaces.task import Task
+from kdkit.interfaces.values import Batch, DataSpec, Output
+from kdkit.pipeline.data import Data
+from kdkit.pipeline.networks import build_network
+from kdkit.pipeline.run_folder import RunFolder
+from kdkit.recipe.document import apply_override, read_document
+from kdkit.recipe.model import Choice
+from kdkit.recipe.validation import Checker
+from kdkit.registry import Registry
+from kdkit.store.entries import Store
+
+PathLike = str | os.PathLike[str]
+
+INITIAL = "initial"
+"""The student as it was before its first step."""
+
+
+class SavedRun:
+    """A run folder is data, so the code that its recipe names runs only if the caller names it too, or trusts it."""
+
+    def __init__(
+        self, path: PathLike, plugins: Sequence[PathLike] = (), trust: bool = False, overrides: Sequence[str] = ()
+    ) -> None:
+        self.folder = RunFolder(Path(path))
+        self.spec = DataSpec(**self.folder.read_record()["data"])
+        self._document = read_document(self.folder.recipe)
+        self._trust = trust
+        self._registry = Registry(map(Path, [*plugins, *(self._document.values["plugins"] if trust else [])]))
+        for override in overrides:
+            self._require_changeable(override)
+            apply_override(self._document, override)
+
+    def _require_changeable(self, override: str) -> None:
+        block, _, key = override.partition("=")[0].partition(".")
+        keys = self.choice("task").component.scoring_options if block != "data" else ()
+        if block != "data" and not (block == "task" and key.partition(".")[0] in keys):
+            others = "".join(f", `task.{key}`" for key in keys)
+            raise KdkitError(f"'{override}': only `data`{others} can be changed once a run is trained")
+
+    def models(self) -> list[str]:
+        names = ["student", "baseline", *(f"teachers/{name}" for name in self._document.values["teachers"])]
+        return [name for name in names if self.folder.weights(name).is_file()]
+
+    def model_choice(self, model: str) -> Choice:
+        if model not in (known := [*self.models(), INITIAL]):
+            raise KdkitError(f"{self.folder.path} has no weights for '{model}'; {suggest(model, known)}")
+        return self.choice(*model.split("/")) if model.startswith("teachers/") else self.choice("student")
+
+    def network(self, model: str = "student", data: Data | None = None) -> Any:
+        """In eval mode. A teacher that reads the student's features comes joined to the student."""
+        choice, example = self.model_choice(model), data.example if data else None
+        if model == INITIAL:
+            return build_network(choice, self.spec, self._document.values["seed"], None, example).eval()
+        student = self.network() if model.startswith("teachers/") and choice.component.kind == "trainable" else None
+        network = build_network(choice, self.spec, 0, self.folder.weights(model), example, student)
+        return (Joined(student, network) if student else network).eval()
+
+    def task(self, data: Data) -> Task:
+        choice = self.choice("task")
+        return choice.component(choice.options, data.spec)
+
+    def deployer(self, name: str, overrides: Sequence[str]) -> Choice:
+        """The options of the bundle of this name or path, if the run has one, overridden."""
+        entries = read_json(self.folder.result)["deploy"]
+        known = (entry["options"] for entry in entries if Path(name).name == Path(entry["path"]).name)
+        self._document.values["deploy"] = next(known, {"use": name})
+        self._document.origins = {(): f"--to {name}"}
+        for override in overrides:
+            apply_override(self._document, f"deploy.{override}")
+        return self.choice("deploy")
+
+    def data(self) -> Data:
+        """With its labels renumbered to the run's classes, which are matched by name."""
+        task = self.choice("task").component
+        data = Data(self.choice("data"), Store(), task, np.load(self.folder.trained_on))
+        if changed := [key for key, value in self.spec.details.items() if data.spec.details.get(key) != value]:
+            raise KdkitError(f"this data differs in {first_few(changed)} from what the run was trained on")
+        if task.learns_from_labels and data.spec.classes != self.spec.classes:
+            data.source.samples = replace(data.source.samples, targets=self._renumbered(data))
+            data.spec = replace(data.spec, classes=self.spec.classes)
+        return data
+
+    def _renumbered(self, data: Data) -> np.ndarray:
+        samples, classes = data.source.samples, data.spec.classes
+        if samples.targets.ndim > 1:  # a column for each name
+            if unknown := sorted(set(classes) ^ set(self.spec.classes)):
+                raise KdkitError(f"this data and the run differ in the outputs {first_few(unknown)}")
+            return samples.targets[:, [classes.index(name) for name in self.spec.classes]]
+        numbers = {name: number for number, name in enumerate(self.spec.classes)}
+        used = [classes[label] for label in np.unique(samples.targets[samples.has_label])]
+        if unknown := [name for name in used if name not in numbers]:
+            raise KdkitError(f"this data has classes that the run never learned: {first_few(unknown)}")
+        return np.array([numbers.get(name, 0) for name in classes] or [0])[samples.targets]
+
+    def choice(self, kind: str, *name: str) -> Choice:
+        checker = Checker(self._document, self._registry, kind in ("data", "deploy"), self._trust)
+        block = self._document.values[kind]
+        choice = checker.choice(kind, block[name[0]] if name else block, (kind, *name))
+        try:
+            checker.problems.raise_if_any()
+        except KdkitError as error:
+            if (files := self._document.values["plugins"]) and not self._trust:
+                raise KdkitError(
+                    f"{error}\nThis run used the plugin files {first_few(files)}. "
+                    "If it needs them and you trust them, add --trust, or name them with --plugin (`plugins=`)"
+                ) from None
+            raise
+        return choice
+
+
+class Joined(Student):
+    """A trainable teacher with the student whose features it reads. Exporting drops what its logits do not need."""
+
+    name = "joined"
+
+    def __init__(self, student: Student, peer: Teacher) -> None:
+        super().__init__(None, student.data)
+        self.rendering = student.rendering
+        self.module = _Both(student, peer)
+
+    def forward(self, batch: Batch) -> Output:
+        return self.module.taught(batch)
+
+    def bare(self) -> nn.Module:
+        return self.module
+
+
+class _Both(nn.Module):
+    def __init__(self, student: Student, peer: Teacher) -> None:
+        super().__init__()
+        self.student = student
+        self.peer = peer
+
+    def taught(self, batch: Batch) -> Output:
+        return self.peer.teach(batch, self.student(batch))
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.taught(Batch.of(inputs)).logits

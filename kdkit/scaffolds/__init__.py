@@ -1,0 +1,1 @@
+"""What `kdkit new` writes."""

@@ -1,0 +1,152 @@
+"""Tables and lists of names as people save them: any common separator, letter case, empty rows, or a title."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from kdkit.errors import KdkitError, first_few
+
+SEPARATORS = ",;\t|"
+SPLIT_COLUMNS = ("split", "subset", "set", "partition")
+_LINES_JUDGED = 200
+_SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
+
+
+def plain_name(name: str) -> str:
+    """So that `File Name`, `file_name` and `filename` are one."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def split_named(word: str) -> str | None:
+    """`train`, `val` or `test`, however it is spelt."""
+    return next((split for split, spellings in _SPLITS.items() if word.strip().lower() in spellings), None)
+
+
+def split_in_name(file: str) -> str | None:
+    """The one split that a name such as `labels_val.csv` mentions."""
+    found = set(map(split_named, re.split("[^A-Za-z]+", file.rpartition("/")[2]))) - {None}
+    return found.pop() if len(found) == 1 else None
+
+
+@dataclass(frozen=True)
+class Table:
+    origin: str
+    header: list[str]
+    """Empty, if the table has none."""
+    rows: list[list[str]]
+    lines: list[int]
+    """Each row's line in the file."""
+
+    def find(self, names: Iterable[str]) -> int | None:
+        """The column that has the first of these names."""
+        header = [plain_name(cell) for cell in self.header]
+        for name in map(plain_name, names):
+            if header.count(name) > 1:
+                raise KdkitError(f"{self.origin} has several columns named '{self.header[header.index(name)]}'")
+            if name in header:
+                return header.index(name)
+        return None
+
+    def column(self, position: int) -> list[str]:
+        return [row[position] for row in self.rows]
+
+    def only(self, wanted: Sequence[bool]) -> Table:
+        return replace(self, rows=list(compress(self.rows, wanted)), lines=list(compress(self.lines, wanted)))
+
+    def splits(self) -> list[str] | None:
+        """Each row's, if there is a column for them."""
+        if (column := self.find(SPLIT_COLUMNS)) is None:
+            return None
+        splits = [split_named(cell) or "" for cell in self.column(column)]
+        if wrong := [
+            f"line {line}: '{row[column]}'" for line, row, s in zip(self.lines, self.rows, splits, strict=True) if not s
+        ]:
+            raise KdkitError(f"{self.origin}: a split is train, val or test; {first_few(wrong)}")
+        return splits
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """[rows, columns]. Where commas do not separate the cells, they may be decimal marks, if that is plain."""
+        cells = [[row[column] for column in columns] for row in self.rows]
+        commas = [cell for row in cells for cell in row if "," in cell]
+        decimal = any(not re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", cell) for cell in commas)
+        values = np.empty((len(cells), len(columns)))
+        for number, (line, row) in enumerate(zip(self.lines, cells, strict=True)):
+            try:
+                values[number] = [float(cell.replace(",", ".") if decimal else cell) for cell in row]
+            except ValueError as error:
+                cell = str(error).rpartition(": ")[2]
+                raise KdkitError(f"{self.origin}:{line}: {cell} is not a plain number, such as 1234.5") from None
+        return values
+
+
+def decoded(content: bytes, origin: str) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise KdkitError(f"{origin} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+
+
+def read_table(content: bytes, origin: str, known_columns: Iterable[str]) -> Table:
+    """Its header is the first row of full width with one of `known_columns`; what stands above that is a title."""
+    text, known = decoded(content, origin), set(map(plain_name, known_columns))
+    try:
+        numbered = _rows(text, max(SEPARATORS, key=lambda separator: _fit(text, separator, known)))
+    except csv.Error as error:
+        raise KdkitError(f"{origin} cannot be read as a table: {error}") from None
+    if not numbered:
+        raise KdkitError(f"{origin} is empty")
+    start = _header_position(numbered, known)
+    header = [] if start is None else numbered[start][1]
+    width = len(header) or _usual_width(numbered)
+    if start is not None:
+        body = [(line, row) for line, row in numbered[start + 1 :] if row != header]
+    else:
+        body = numbered[next(n for n, (_, row) in enumerate(numbered) if len(row) >= min(2, width)) :]
+    if wide := [line for line, row in body if len(row) > width]:
+        raise KdkitError(f"{origin} has more than {width} values on line {first_few(wide)}; is a separator unquoted?")
+    return Table(origin, header, [row + [""] * (width - len(row)) for _, row in body], [line for line, _ in body])
+
+
+def read_names(path: Path) -> list[str]:
+    """One on each line."""
+    return [line.strip() for line in decoded(path.read_bytes(), str(path)).splitlines() if line.strip()]
+
+
+def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
+    reader, rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True), []
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            rows.append((reader.line_num, cells))
+    return rows
+
+
+def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
+    widths = Counter(len(row) for _, row in rows)
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def _header_position(rows: list[tuple[int, list[str]]], known: set[str]) -> int | None:
+    least = min(2, _usual_width(rows))
+    for position, (_, row) in enumerate(rows[:20]):
+        if len(row) >= least and known & set(map(plain_name, row)):
+            return position
+    return None
+
+
+def _fit(text: str, separator: str, known: set[str]) -> tuple[bool, int]:
+    """Whether this separator reveals a header, and how many of the first rows it splits alike."""
+    rows = _rows("\n".join(text.split("\n", _LINES_JUDGED)[:_LINES_JUDGED]), separator)
+    width = _usual_width(rows)
+    return _header_position(rows, known) is not None, sum(len(row) == width > 1 for _, row in rows)

@@ -1,0 +1,87 @@
+"""An ONNX file as a teacher."""
+
+import hashlib
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import kdkit
+
+_PASSES_THROUGH = ("Softmax", "LogSoftmax", "Sigmoid", "Identity")
+
+
+class OnnxTeacher(kdkit.Teacher):
+    """A model in an ONNX file, run by ONNX Runtime on the CPU. A final softmax or sigmoid is left off."""
+
+    name = "onnx"
+    pretrained = True
+
+    class Options(kdkit.Options):
+        path: Path
+        """Its first output is taken for the logits, and what goes into its last product for the pooled features."""
+
+    def __init__(self, options: Any, data: kdkit.DataSpec) -> None:
+        super().__init__(options, data)
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it reports usage to its vendor unless told not to
+        import onnx
+        import onnxruntime
+
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads, settings.log_severity_level = torch.get_num_threads(), 3
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # PyTorch needs the cores next
+        try:
+            model = onnx.load(options.path, "protobuf")
+            self._outputs = _logits_and_pooled(model.graph)
+            del model.graph.output[:]
+            model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._outputs)
+            content = model.SerializeToString()
+            self._session = onnxruntime.InferenceSession(content, settings, providers=["CPUExecutionProvider"])
+        except Exception as error:  # protobuf, onnx and the runtime each have exceptions of their own
+            raise kdkit.KdkitError(f"{options.path} cannot be run as an ONNX model: {error}") from error
+        # Its weights may lie in files beside it, which the path's fingerprint does not cover.
+        self.register_buffer("digest", torch.tensor(list(hashlib.sha256(content).digest()), dtype=torch.uint8))
+        self._weights = sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
+        kinds = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+        self._inputs = {i.name: onnx.helper.tensor_dtype_to_np_dtype(kinds[i.name]) for i in self._session.get_inputs()}
+        rows, *shape = self._session.get_inputs()[0].shape or [None]
+        self._rows = rows if isinstance(rows, int) else None
+        self._channels_last = "size" in data.rendering and len(shape) == 3 and shape[2] == 3 != shape[0]
+        if len(shape) == 3 and isinstance(shape[1], int):
+            self.rendering = data.rendering_for({"size": shape[1]})
+
+    def parameter_count(self) -> int:
+        return self._weights
+
+    def forward(self, batch: kdkit.Batch) -> kdkit.Output:
+        given = batch.inputs if isinstance(batch.inputs, dict) else {next(iter(self._inputs)): batch.inputs}
+        if lacking := [name for name in self._inputs if name not in given]:
+            raise kdkit.KdkitError(f"{self.options.path} takes {kdkit.first_few(lacking)}, which the data lacks")
+        arrays = {name: given[name].cpu().numpy().astype(dtype) for name, dtype in self._inputs.items()}
+        if self._channels_last:
+            arrays = {name: array.transpose(0, 2, 3, 1) for name, array in arrays.items()}
+        size, parts = len(batch), []
+        for start in range(0, size, step := self._rows or size):
+            rows = np.arange(start, start + step).clip(max=size - 1)  # a fixed batch is filled up with the last sample
+            try:
+                parts.append(self._session.run(self._outputs, {name: array[rows] for name, array in arrays.items()}))
+            except Exception as error:
+                raise kdkit.KdkitError(f"{self.options.path} does not take this data's inputs: {error}") from error
+        logits, *pooled = (
+            torch.from_numpy(np.concatenate(part)[:size]).to(batch.target.device) for part in zip(*parts, strict=True)
+        )
+        return kdkit.Output(logits, {"pooled": kdkit.as_vector(pooled[0] if pooled else logits)})
+
+
+def _logits_and_pooled(graph: Any) -> list[str]:
+    makers = {name: node for node in graph.node for name in node.output}
+    logits = graph.output[0].name
+    while logits in makers and makers[logits].op_type in _PASSES_THROUGH:
+        logits = makers[logits].input[0]
+    node = makers.get(logits)
+    if node is not None and node.op_type == "Add":  # a product's bias
+        node = next((makers[name] for name in node.input if name in makers), None)
+    return [logits, node.input[0]] if node is not None and node.op_type in ("Gemm", "MatMul") else [logits]

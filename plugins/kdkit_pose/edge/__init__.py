@@ -1,0 +1,1 @@
+"""The device side of pose estimation: `crops` prepares, and `peaks` decodes."""

@@ -1,0 +1,45 @@
+"""Images in a folder for each class, perhaps under a folder for each split; or in one flat folder."""
+
+import io
+import posixpath
+
+import kdkit
+from kdkit_vision.listing import Listing
+
+UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
+
+
+def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
+    names = [name for name in tree.names if name.lower().endswith(kdkit.IMAGE_EXTENSIONS)]
+    if not names:
+        raise kdkit.KdkitError(f"{tree.path} has no images ({', '.join(kdkit.IMAGE_EXTENSIONS)})")
+    folders = [name.split("/")[:-1] for name in names]
+    # An archive often has one folder around everything.
+    while all(folders) and len({parts[0] for parts in folders}) == 1 and not _split_of(folders[0][0]):
+        folders = [parts[1:] for parts in folders]
+    splits = [_split_of(parts[0]) if parts else None for parts in folders]
+    if by_split := "train" in splits or all(splits):
+        if strays := sorted({posixpath.dirname(n) or n for n, split in zip(names, splits, strict=True) if not split}):
+            raise kdkit.KdkitError(f"{tree.path} has images outside train, val and test: {kdkit.first_few(strays)}")
+        folders = [[] if parts[0].lower() in UNLABELLED_FOLDERS else parts[1:] for parts in folders]
+    targets = [parts[0] if parts and labelled else None for parts in folders]
+    chosen = [split if by_split and split in ("val", "test") else "train" for split in splits]
+    _require_one_vocabulary(tree, targets, chosen)
+    return Listing(
+        str(tree.path),
+        names,
+        targets,
+        chosen,
+        lambda row: kdkit.decode_image(io.BytesIO(tree.read(names[row]))),
+        reads_in_any_order=tree.reads_in_any_order,
+    )
+
+
+def _split_of(folder: str) -> str | None:
+    return "unlabelled" if folder.lower() in UNLABELLED_FOLDERS else kdkit.split_named(folder)
+
+
+def _require_one_vocabulary(tree: kdkit.FileTree, targets: list[str | None], splits: list[str]) -> None:
+    trained = {target for target, split in zip(targets, splits, strict=True) if split == "train"} - {None}
+    if trained and (others := sorted(map(str, set(targets) - trained - {None}))):
+        raise kdkit.KdkitError(f"{tree.path} has held-out class folders that train lacks: {kdkit.first_few(others)}")

@@ -1,0 +1,135 @@
+"""Images listed in a table, with their labels."""
+
+import io
+import posixpath
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import kdkit
+from kdkit_vision.listing import Listing
+
+TABLE_EXTENSIONS = (".csv", ".tsv")
+FILE_COLUMNS = ("path", "file_path", "image_path", "file", "file_name", "image", "image_name", "img", "image_id", "id")
+LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "tags", "y")
+GROUP_COLUMNS = ("group", "patient", "patient_id", "subject")
+
+
+def list_table(
+    tree: kdkit.FileTree | None, source: Path | list[str], task_kind: str | None, labels: list[str] | None
+) -> Listing:
+    """`source` is a table's own path, or the names of tables in `tree`: one, or one for each split."""
+    tables = [source.name] if isinstance(source, Path) else source
+    named_splits = [kdkit.split_in_name(name) for name in tables]
+    if len(tables) > 1 and (None in named_splits or len(set(named_splits)) < len(tables)):
+        raise kdkit.KdkitError(
+            f"{tree and tree.path} has the tables {kdkit.first_few(tables)}; choose one with data.table"
+        )
+    files = tree or kdkit.FileTree(Path(source).parent)  # type: ignore[arg-type]
+    names, targets, splits, groups, classes = [], [], [], [], None
+    for name, split in zip(tables, named_splits, strict=True):
+        table = kdkit.read_table(files.read(name), files.where(name), [*FILE_COLUMNS, *LABEL_COLUMNS, *(labels or [])])
+        if (file_column := table.find(FILE_COLUMNS) if table.header else 0) is None:
+            raise kdkit.KdkitError(f"{table.origin} needs a column `path`; it has {kdkit.first_few(table.header)}")
+        names += _located(table, file_column, files, posixpath.dirname(name))
+        own, classes = _targets(table, file_column, task_kind, labels, classes)
+        targets += own
+        splits += table.splits() or [split or "train"] * len(own)
+        groups += [""] * len(own) if (column := table.find(GROUP_COLUMNS)) is None else table.column(column)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise kdkit.KdkitError(f"{table.origin} lists these images more than once: {kdkit.first_few(repeated)}")
+    if task_kind == "labels" and classes is None:
+        targets, classes = _as_flags(targets)
+    order = (
+        list(range(len(names))) if files.reads_in_any_order else np.argsort(list(map(files.position, names))).tolist()
+    )
+    names, targets, splits, groups = ([values[row] for row in order] for values in (names, targets, splits, groups))
+    return Listing(
+        table.origin,
+        names,
+        targets,
+        splits,
+        lambda row: kdkit.decode_image(io.BytesIO(files.read(names[row]))),
+        classes,
+        np.where(np.array(groups) == "", -1, np.unique(groups, return_inverse=True)[1]),
+        files.digest(names),
+        files.reads_in_any_order,
+    )
+
+
+def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str) -> list[str]:
+    """A path is from the table's folder. A bare name, with or without its extension, may lie anywhere below."""
+    by_ending: dict[str, list[str]] = defaultdict(list)
+    found, faults = [], []
+    for line, cell in zip(table.lines, table.column(column), strict=True):
+        given = posixpath.normpath(cell.replace("\\", "/"))
+        if files.has(name := posixpath.normpath(posixpath.join(folder, given))):
+            found.append(name)
+            continue
+        for other in () if by_ending else files.names:
+            for ending in _endings(other) if other.lower().endswith(kdkit.IMAGE_EXTENSIONS) else ():
+                by_ending[ending].append(other)
+        matches = by_ending[given.lower()]
+        found += matches[:1]
+        if len(matches) != 1:
+            faults.append(
+                f"line {line}: {cell} " + (f"could be {kdkit.first_few(matches, 2)}" if matches else "is missing")
+            )
+    if faults or not found:
+        raise kdkit.KdkitError("\n  ".join([f"{table.origin} does not lead to its images:", *faults[:50]]))
+    return found
+
+
+def _endings(name: str) -> set[str]:
+    parts = name.lower().split("/")
+    whole = {"/".join(parts[start:]) for start in range(len(parts))}
+    return whole | {posixpath.splitext(ending)[0] for ending in whole}
+
+
+def _targets(
+    table: kdkit.Table, file_column: int, task_kind: str | None, labels: list[str] | None, earlier: list[str] | None
+) -> tuple[list[Any], list[str] | None]:
+    """With the outputs' names, if each has a column."""
+    columns = _label_columns(table, file_column, labels) if task_kind else []
+    if not columns:
+        return [None] * len(table.rows), earlier
+    if task_kind not in ("labels", "quantities"):
+        if len(columns) > 1:
+            several = kdkit.first_few(table.header[column] if table.header else column + 1 for column in columns)
+            raise kdkit.KdkitError(
+                f"{table.origin} could have its class in any of {several}. "
+                "Name the column with data.labels, or set `task` to multilabel or regression"
+            )
+        return [cell or None for cell in table.column(columns[0])], None
+    if task_kind == "labels" and len(columns) == 1 and not set(table.column(columns[0])) <= {"0", "1"}:
+        return table.column(columns[0]), None
+    names = [table.header[column] if table.header else str(column) for column in columns]
+    if earlier not in (None, names):
+        raise kdkit.KdkitError(f"{table.origin} has the columns {names}, and the table before it {earlier}")
+    filled = [any(row[column] for column in columns) for row in table.rows]
+    values = iter(table.only(filled).numbers(columns))
+    return [next(values) if has_one else None for has_one in filled], names
+
+
+def _label_columns(table: kdkit.Table, file_column: int, labels: list[str] | None) -> list[int]:
+    if labels:
+        for name in labels:
+            if table.find([name]) is None:
+                raise kdkit.KdkitError(f"{table.origin} has no column '{name}'; {kdkit.suggest(name, table.header)}")
+        return [column for name in labels if (column := table.find([name])) is not None]
+    if (column := table.find(LABEL_COLUMNS)) is not None:
+        return [column]
+    others = {file_column, table.find(kdkit.SPLIT_COLUMNS), table.find(GROUP_COLUMNS), table.find(["id"])}
+    width = len(table.rows[0])
+    return [column for column in range(width) if column not in others and (not table.header or table.header[column])]
+
+
+def _as_flags(cells: list[str | None]) -> tuple[list[Any], list[str]]:
+    """From lists of labels in one cell. An empty cell means that none applies."""
+    separator = r"\s*[;|,]\s*" if any(re.search("[;|,]", cell or "") for cell in cells) else r"\s+"
+    lists = [None if cell is None else set(re.split(separator, cell)) - {""} for cell in cells]
+    classes = kdkit.in_natural_order(list({name for names in lists for name in names or ()}))
+    return [None if names is None else [name in names for name in classes] for names in lists], classes

@@ -1,0 +1,116 @@
+"""What every source of images shares: decoding once into the store, and batches of views from there."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Annotated, Any
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+
+import kdkit
+from kdkit_vision import edge
+from kdkit_vision.edge.pixels import shrunk
+from kdkit_vision.listing import Listing
+from kdkit_vision.views import Augment, AugmentOption, Blend, Look, named_augment, render
+
+LARGEST_DEFAULT_SIZE = 224
+
+Size = Annotated[int, Field(ge=8, le=2048)]
+Means = Annotated[list[float], Field(min_length=3, max_length=3)]
+Deviations = Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
+
+
+class ImageSource(kdkit.DataSource):
+    view_options = ("augment", "size", "mean", "std", "centre_crop")
+
+    class Rendering(kdkit.Options):
+        size: Size
+        mean: Means
+        std: Deviations
+
+    class Options(kdkit.Options):
+        size: Size | None = None
+        """The side of the square input, for models without one of their own. By default the images', up to 224."""
+        mean: Means = Field(default=[0.485, 0.456, 0.406])
+        """Subtracted from RGB values of 0 to 1, for models without their own."""
+        std: Deviations = Field(default=[0.229, 0.224, 0.225])
+        """What they are then divided by."""
+        centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0
+        """The plain input's side, as a share of the image's shorter one."""
+        keep: Size = 256
+        """A large image is shrunk by a whole factor when it is read, but to no less than this on either side."""
+        augment: AugmentOption = "auto"
+        """Your own values, or a set by name. `auto` is `simclr` for a contrastive task, and otherwise the defaults."""
+
+    def __init__(self, options: Any, workspace: kdkit.Workspace) -> None:
+        super().__init__(options, workspace)
+        self._compares_views = workspace.task_kind == "embeddings"
+        listing = self.list_images(workspace.task_kind)
+        self.contents = listing.contents
+        targets, labelled, classes = kdkit.encode_targets(
+            listing.targets, workspace.task_kind, listing.classes, listing.origin
+        )
+        self._images = images = kdkit.Decoded(
+            workspace,
+            listing.origin,
+            listing.ids,
+            lambda row: shrunk(listing.read(row), options.keep),
+            self.contents,
+            listing.reads_in_any_order,
+        )
+        digests, usual_side = images.digests, int(np.median(images.shapes[:, 1:].min(1)))
+        size = options.size or max(8, min(LARGEST_DEFAULT_SIZE, usual_side))
+        self.spec = kdkit.DataSpec(classes, rendering={"size": size, "mean": options.mean, "std": options.std})
+        self.samples = kdkit.Samples(
+            np.array(listing.ids), targets, np.array(listing.splits), listing.groups, digests, labelled
+        )
+
+    @abstractmethod
+    def list_images(self, task_kind: str) -> Listing: ...
+
+    @property
+    def augment(self) -> Augment:
+        chosen = self.options.augment
+        if chosen == "auto":
+            chosen = "simclr" if self._compares_views else Augment()
+        return chosen if isinstance(chosen, Augment) else named_augment(chosen, self.spec.rendering["size"])
+
+    def raw(self, row: int) -> np.ndarray:
+        return self._images.take([row])[0].T
+
+    def edge(self) -> kdkit.Edge:
+        settings = self.rendering.model_dump() | {"keep": self.options.keep, "centre_crop": self.options.centre_crop}
+        return kdkit.Edge(edge, settings)
+
+    def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
+        return self.batch(rows, draws, device).inputs
+
+    def batch(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> kdkit.Batch:
+        augment, size = self.augment, self.rendering.size
+        look = self.options.centre_crop if draws is None else Look.drawn(augment, draws, "look")
+        batch = self.batch_with(render(self._images.take(rows), size, look, device), rows, device)
+        if draws is not None and augment.mixup + augment.cutmix:
+            batch = self._blended(batch, rows, draws)
+        mean, std = (
+            batch.inputs.new_tensor(values)[:, None, None] for values in (self.rendering.mean, self.rendering.std)
+        )
+        batch.inputs.mul_(1 / (255 * std)).sub_(mean / std)
+        return batch
+
+    def _blended(self, batch: kdkit.Batch, rows: np.ndarray, draws: kdkit.Draws) -> kdkit.Batch:
+        """A labelled image's partner is labelled too, so that the blend keeps a whole label."""
+        blend, samples, views = Blend.drawn(self.augment, draws), self.samples, batch.inputs
+        pools = self.training_rows, self.training_rows[samples.has_label[self.training_rows]]
+        anyone, with_label = (
+            pool[(blend.partner.numpy() * len(pool)).astype(int)] if len(pool) else rows for pool in pools
+        )
+        partners, chosen = np.where(samples.has_label[rows], with_label, anyone), blend.share.nonzero()[:, 0]
+        if len(chosen):
+            look = Look.drawn(self.augment, draws, "partner's look")[chosen]
+            others = render(self._images.take(partners[chosen.cpu().numpy()]), views.shape[-1], look, views.device)
+            views[chosen] = views[chosen].lerp_(others, blend.weights(chosen, views.shape[-1]))
+        target = torch.as_tensor(samples.targets[partners], device=views.device)
+        return replace(batch, mix=kdkit.Mix(samples.ids[partners].tolist(), target, blend.share))
