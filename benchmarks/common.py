@@ -13,6 +13,8 @@ from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
 
+import psutil
+
 RESULTS = Path(__file__).with_name("results")
 
 AUTSL_SHAPED = {"use": "synthetic_signs", "classes": 226, "signers": 4, "frames": 32}
@@ -46,3 +48,16 @@ def save(name: str, figures: dict[str, Any]) -> None:
 def spread(values: Sequence[float]) -> dict[str, Any]:
     deviation = round(stdev(values), 2) if len(values) > 1 else None
     return {"mean": round(mean(values), 2), "sd": deviation, "seeds": [round(value, 2) for value in values]}
+
+
+def peak_private_megabytes(command: Sequence[str]) -> float:
+    """Resident memory beside the pages that files back, which the system can drop. Linux only."""
+    process, peak = psutil.Popen(command), 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            memory = process.memory_info()
+            peak = max(peak, memory.rss - memory.shared)
+        time.sleep(0.05)
+    if process.returncode:
+        raise RuntimeError(f"{command} failed")
+    return peak / 1e6

@@ -23,7 +23,7 @@ def option_table(model: type[BaseModel]) -> list[str]:
         else:
             shown = "" if field.default_factory or isinstance(field.default, BaseModel) else f"`{default}`"
         choices = ", ".join(f"`{choice}`" for choice in _choices(schema["properties"][key]))
-        about = " ".join(filter(None, [choices and f"{choices}.", field.description]))
+        about = " ".join(filter(None, [choices and f"{choices}.", " ".join((field.description or "").split())]))
         rows.append(f"| `{key}` | {shown} | {about} |")
     return ["| key | default | |", "|---|---|---|", *rows, ""] if rows else []
 

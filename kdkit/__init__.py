@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from kdkit.errors import suggest as suggest
     from kdkit.file_trees import FileTree as FileTree
     from kdkit.file_trees import is_archive as is_archive
+    from kdkit.files import replacing as replacing
     from kdkit.hooks import Event as Event
     from kdkit.hooks import hookimpl as hookimpl
     from kdkit.interfaces.component import Edge as Edge
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
     from kdkit.pipeline.components import build_model as build_model
     from kdkit.pipeline.components import build_strategy as build_strategy
     from kdkit.pipeline.components import build_task as build_task
+    from kdkit.pipeline.components import parse_options as parse_options
     from kdkit.pipeline.distill import distill as distill
     from kdkit.pipeline.finished import deploy as deploy
     from kdkit.pipeline.finished import evaluate as evaluate
@@ -70,6 +72,7 @@ if TYPE_CHECKING:
     from kdkit.pipeline.scoring import Exam as Exam
     from kdkit.progress import say as say
     from kdkit.progress import track as track
+    from kdkit.progress import warn_once as warn_once
     from kdkit.store.contents import files_digest as files_digest
     from kdkit.store.decoded import Decoded as Decoded
     from kdkit.store.ragged import RaggedArrays as RaggedArrays
@@ -93,6 +96,7 @@ _EXPORTS = {
     "edge.predictor": ["Predictor"],
     "errors": ["KdkitError", "blaming", "first_few", "import_extra", "nearest", "suggest"],
     "file_trees": ["FileTree", "is_archive"],
+    "files": ["replacing"],
     "hooks": ["Event", "hookimpl"],
     "interfaces.component": ["Edge", "Options"],
     "interfaces.data_source": ["DataSource", "Samples", "Workspace"],
@@ -113,13 +117,13 @@ _EXPORTS = {
     "maths.draws": ["Draws"],
     "maths.ranks": ["gather"],
     "pipeline.check": ["check"],
-    "pipeline.components": ["build_model", "build_strategy", "build_task"],
+    "pipeline.components": ["build_model", "build_strategy", "build_task", "parse_options"],
     "pipeline.distill": ["distill"],
     "pipeline.finished": ["deploy", "evaluate", "load"],
     "pipeline.flow": ["run"],
     "pipeline.saved": ["SavedRun"],
     "pipeline.scoring": ["Exam"],
-    "progress": ["say", "track"],
+    "progress": ["say", "track", "warn_once"],
     "store.contents": ["files_digest"],
     "store.decoded": ["Decoded"],
     "store.ragged": ["RaggedArrays"],

@@ -37,9 +37,9 @@ def suggest(wrong: object, valid: Iterable[str]) -> str:
     return f"choose from: {', '.join(names)}" if names else "there is none to choose from"
 
 
-def nearest(wrong: str, valid: Iterable[str]) -> str:
+def nearest(wrong: str, valid: Iterable[str], cutoff: float = 0.6) -> str:
     """For names too many to list: the few that are near, as a sentence that more can follow."""
-    near = get_close_matches(wrong, list(valid), n=3)
+    near = get_close_matches(wrong, list(valid), 3, cutoff)
     return f"did you mean {' or '.join(map(repr, near))}? " if near else ""
 
 

@@ -72,7 +72,7 @@ def kdkit_heads() -> list[type[Head]]:
 
 @hookspec
 def kdkit_commands() -> list[Callable[..., None]]:
-    """Typer-style functions that become `kdkit` commands. Asked for only when a command is not built in."""
+    """Typer-style functions, or named Typer apps, as `kdkit` commands. Asked for only if one is not built in."""
 
 
 @hookspec

@@ -5,13 +5,13 @@ import hashlib
 import sys
 import uuid
 from collections.abc import Iterator
-from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
 
 # These packages are no part of a component's source.
 _FRAMEWORKS = {"kdkit", "torch", *sys.stdlib_module_names}
+_loaded: dict[str, tuple[object, tuple[str, list[str]]]] = {}
 
 
 def import_path(path: Path) -> ModuleType:
@@ -39,21 +39,30 @@ def class_digest(component: type) -> str:
     return modules_digest(*(base.__module__ for base in component.__mro__))
 
 
-@cache
 def modules_digest(*modules: str) -> str:
     """Covers their files, and what those import: from their own package, or the user's."""
     pending = [name for name in modules if name.split(".")[0] not in _FRAMEWORKS]
-    sources: dict[str, bytes] = {}
+    digests: dict[str, str] = {}
     while pending:
-        if (name := pending.pop()) in sources:
-            continue
-        if (file := _source_file(name)) is None:
-            return uuid.uuid4().hex  # defined in a notebook: nothing to compare, so never shared between processes
-        sources[name] = file.read_bytes().replace(b"\r\n", b"\n")
+        if (name := pending.pop()) not in digests:
+            digests[name], imported = _as_loaded(name)
+            pending += imported
+    return hashlib.sha256("".join(sorted(digests.values())).encode()).hexdigest()[:20]
+
+
+def _as_loaded(name: str) -> tuple[str, list[str]]:
+    """A module's digest and imports. An edit counts once the module is reloaded, which gives it a new spec."""
+    spec = getattr(sys.modules.get(name), "__spec__", None)
+    if name in sys.modules and name in _loaded and _loaded[name][0] is spec:
+        return _loaded[name][1]
+    if (file := _source_file(name)) is None:
+        found = uuid.uuid4().hex, list[str]()  # defined in a notebook: nothing to compare, so never shared
+    else:
+        source = file.read_bytes().replace(b"\r\n", b"\n")
         package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-        pending += _followed_imports(ast.parse(sources[name]), package)
-    digests = sorted(hashlib.sha256(source).digest() for source in sources.values())
-    return hashlib.sha256(b"".join(digests)).hexdigest()[:20]
+        found = hashlib.sha256(source).hexdigest(), list(_followed_imports(ast.parse(source), package))
+    _loaded[name] = spec, found
+    return found
 
 
 def _source_file(module: str) -> Path | None:

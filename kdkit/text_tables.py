@@ -16,7 +16,7 @@ import numpy as np
 from kdkit.errors import KdkitError, first_few
 
 SEPARATORS = ",;\t|"
-SPLIT_COLUMNS = ("split", "subset", "set", "partition")
+SPLIT_COLUMNS = ("split", "subset", "set", "partition", "is_valid", "is_test")
 _LINES_JUDGED = 200
 _SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
 
@@ -59,6 +59,12 @@ class Table:
     def column(self, position: int) -> list[str]:
         return [row[position] for row in self.rows]
 
+    def labels(self, position: int) -> list[str]:
+        """A column of class names: `7.0` is 7, letter case makes no new class, and `NaN` and -1 are empty."""
+        cells = [re.sub(r"^(\d+)\.0$|^(?:nan|-1)$", r"\1", cell, flags=re.IGNORECASE) for cell in self.column(position)]
+        usual = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
+        return [usual[cell.casefold()] for cell in cells]
+
     def only(self, wanted: Sequence[bool]) -> Table:
         return replace(self, rows=list(compress(self.rows, wanted)), lines=list(compress(self.lines, wanted)))
 
@@ -66,7 +72,9 @@ class Table:
         """Each row's, if there is a column for them."""
         if (column := self.find(SPLIT_COLUMNS)) is None:
             return None
-        splits = [split_named(cell) or "" for cell in self.column(column)]
+        flagged = split_in_name(self.header[column])  # as in fastai's `is_valid`
+        flags = dict.fromkeys(("true", "1"), flagged) | dict.fromkeys(("false", "0"), flagged and "train")
+        splits = [split_named(cell) or flags.get(cell.lower()) or "" for cell in self.column(column)]
         if wrong := [
             f"line {line}: '{row[column]}'" for line, row, s in zip(self.lines, self.rows, splits, strict=True) if not s
         ]:

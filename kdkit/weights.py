@@ -1,8 +1,8 @@
 """Reading and writing weights. Reading never runs code, and never leaves a layer at its random values."""
 
-import argparse
 import hashlib
 import json
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +44,7 @@ def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
                 origin = json.loads((file.metadata() or {}).get("kdkit", "{}"))
                 # Copied, so that no mapping keeps the file open.
                 return {key: file.get_tensor(key).clone() for key in file.keys()}, origin  # noqa: SIM118
-        # Training scripts often save their arguments beside the weights. A Namespace only holds attributes.
-        with torch.serialization.safe_globals([argparse.Namespace]):
-            saved = torch.load(path, map_location="cpu", weights_only=True)
+        saved = _load_without_objects(path)
     except Exception as error:
         raise KdkitError(
             f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, or holds pickled objects, "
@@ -55,9 +53,38 @@ def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
     for key in _WRAPPER_KEYS:
         if isinstance(saved, dict) and isinstance(saved.get(key), dict):
             saved = saved[key]
-    if not (isinstance(saved, dict) and all(isinstance(k, str) and torch.is_tensor(v) for k, v in saved.items())):
-        raise KdkitError(f"{path} holds no state dict, on its own or under {first_few(_WRAPPER_KEYS)}")
+    inner = (
+        {key: value for key, value in saved.items() if _is_state(value) and value}
+        if isinstance(saved, dict) and not _is_state(saved)
+        else {}
+    )
+    saved = next(iter(inner.values())) if len(inner) == 1 else saved
+    if not _is_state(saved):
+        cause = (
+            f"several, under {first_few(inner)}; save the one you mean" if inner else "none; save `model.state_dict()`"
+        )
+        raise KdkitError(f"{path} cannot be read as weights: it needs one state dict, and has {cause}")
     return dict(saved), {}
+
+
+def _is_state(value: Any) -> bool:
+    return isinstance(value, dict) and all(isinstance(k, str) and torch.is_tensor(v) for k, v in value.items())
+
+
+class _Ignored:
+    """Takes the place of whatever a training script saved beside its weights, such as its arguments or a path."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        pass
+
+    def __setstate__(self, _: Any) -> None:
+        pass
+
+
+def _load_without_objects(path: Path) -> Any:
+    named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
+    with torch.serialization.safe_globals([(_Ignored, name) for name in named]):
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def strip_wrappers(weights: Weights, module: nn.Module) -> Weights:

@@ -13,9 +13,8 @@ data:
   hint: >
     AUTSL (Sincan and Keles, IEEE Access 2020) is distributed as videos by Ankara University, at
     https://cvml.ankara.edu.tr/datasets/, and as keypoints by SAM-SLR, at https://github.com/jackyjsy/CVPR21Chal-SLR.
-    This recipe expects them as packed clips, data/autsl/clips.npz or data.path=FILE, with the 27 joints of the
-    sign27 layout under MediaPipe's names: nose, shoulders, elbows, wrists and ten points on each hand.
-    docs/data.md has the format and the code that writes it. To try kdkit without data: kdkit run quickstart
+    Put SAM-SLR's processed folder, or a COCO-WholeBody array for each video, in data/autsl or data.path=FOLDER,
+    beside AUTSL's label CSVs. docs/clips.md has the steps. To try kdkit without data: kdkit run quickstart
 teachers:
   # Departure: how the teachers were trained is not published, so all three get SL-GCN's official schedule.
   ctr:

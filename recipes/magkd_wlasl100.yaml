@@ -10,7 +10,7 @@ data:
   augment: {mirror: 0, drop_frames: 0, drop_joints: 0}
   hint: >
     WLASL (Li et al., WACV 2020) is distributed as videos, at https://github.com/dxli94/WLASL. This recipe expects
-    body and hand keypoints from them as packed clips: set data.path=FILE. docs/data.md has the format.
+    body and hand keypoints from them as packed clips: set data.path=FILE. docs/clips.md has the format.
 task: {use: classification, label_smoothing: 0.1}
 teachers:
   ctr: &teacher

@@ -20,6 +20,7 @@ COMMANDS = {
     "bench": bundles.bench,
     "plugins": discover.plugins,
     "layers": authoring.layers,
+    "new": authoring.new,
     "schema": discover.schema,
     "store": store.store,
 }
@@ -37,6 +38,8 @@ def _root(
     """Distil several large teachers into one small student, and prove it on an edge runtime.
 
     Start with: kdkit run quickstart
+
+    Plugins add commands, such as `kdkit data`; `kdkit plugins` lists them.
     """
 
 
@@ -47,11 +50,13 @@ def main(arguments: list[str] | None = None) -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_root)
     commands: dict[Any, Any] = dict(COMMANDS)
-    app.add_typer(authoring.new, name="new")
-    if arguments and arguments[0] not in [*COMMANDS, "new"] and not arguments[0].startswith("-"):
+    if arguments and arguments[0] not in COMMANDS and not arguments[0].startswith("-"):
         commands = discover.plugin_commands() | commands
     for name, function in commands.items():
-        app.command(name)(function)
+        if isinstance(function, typer.Typer):
+            app.add_typer(function, name=name)
+        else:
+            app.command(name)(function)
     try:
         app(arguments, prog_name="kdkit")
     except (KdkitError, BundleError, OSError) as error:

@@ -4,6 +4,8 @@ import inspect
 import json
 from typing import Any
 
+import typer
+
 from kdkit.cli import tables
 from kdkit.cli.arguments import Json, Plugins
 from kdkit.recipe.document import shipped_recipes
@@ -15,8 +17,9 @@ def _registry(files: Plugins = None) -> Any:
     return Registry(files or [])
 
 
-def plugin_commands() -> dict[str, Any]:
-    return {function.__name__.replace("_", "-"): function for function in _registry().commands()}
+def plugin_commands() -> dict[Any, Any]:
+    found = _registry().commands()
+    return {(c.info.name if isinstance(c, typer.Typer) else c.__name__.replace("_", "-")): c for c in found}
 
 
 def plugins(plugins: Plugins = None, as_json: Json = False) -> None:

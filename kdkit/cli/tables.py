@@ -60,6 +60,8 @@ def print_data(data: dict[str, Any]) -> None:
         print(f"Training samples without a label: {data['unlabelled']}")
     if copies := data["duplicates_left_out"]:
         print(f"Not scored, being copies of training samples: {first_few(copies)}")
+    for caveat in data["caveats"]:
+        print(caveat)
     print()
 
 

@@ -71,7 +71,7 @@ class Export:
     @torch.no_grad()
     def reference(self, inputs: Arrays) -> np.ndarray:
         """PyTorch's output."""
-        return np.asarray(self.module(*map(torch.from_numpy, inputs.values())).numpy())
+        return np.asarray(self.module(*map(torch.tensor, inputs.values())).numpy())
 
     def input_specs(self, max_batch: int = 1, frames: tuple[int, int] | None = None) -> list[dict[str, Any]]:
         """The manifest's `inputs`."""
@@ -116,7 +116,7 @@ class Export:
 
     def _write_onnx(self, path: Path, opset: int, open_axes: dict[str, list[int]]) -> None:
         named = {name: {axis: "frames" if axis else "batch" for axis in axes} for name, axes in open_axes.items()}
-        example = tuple(map(torch.from_numpy, self.example.values()))
+        example = tuple(map(torch.tensor, self.example.values()))
         settings: dict[str, Any] = {"input_names": list(self.example), "output_names": [OUTPUT], "opset_version": opset}
         if opset < FIRST_DYNAMO_OPSET:
             named[OUTPUT] = {0: "batch"} if any(0 in axes for axes in open_axes.values()) else {}

@@ -24,6 +24,11 @@ class Component:
         super().__init__()
         self.options = self.Options() if options is None else options
 
+    @classmethod
+    def also_reads(cls, options: Any) -> list[Path]:
+        """Files that its options name without being `Path`s. They are fingerprinted too."""
+        return []
+
 
 @dataclass(frozen=True)
 class Edge:

@@ -25,6 +25,8 @@ class Workspace:
     free_bytes: int
     task_kind: str = "classes"
     """What the targets are for, where a file alone cannot say whether 3 is a class or a quantity."""
+    views_per_sample: int = 1
+    """More than 1 if the task compares views, and so needs ones that differ widely."""
 
     def __call__(self, fill: Callable[[Path], None], contents: str | None = None) -> Path:
         """This data's folder in the store, after `fill(folder)` if there is none yet. See `DataSource.contents`."""
@@ -38,7 +40,7 @@ class Samples:
     ids: np.ndarray
     targets: np.ndarray
     splits: np.ndarray
-    """`train`, `val` or `test`."""
+    """`train`, `val` or `test`; or `none`, for a sample that is left out."""
     groups: np.ndarray | None = None
     """Samples of one group, such as a signer, stay together when validation data is cut. -1 is unknown."""
     digests: np.ndarray | None = None
@@ -61,6 +63,10 @@ class DataSource(Component, ABC):
     default_task: ClassVar[str] = "classification"
     synthetic: ClassVar[bool] = False
     """Results on made-up data are labelled as such."""
+    test_share: ClassVar[float] = 0.0
+    """How much of the training data is held out for testing by default, if there is no test split."""
+    group_noun: ClassVar[str] = "group"
+    """What `Samples.groups` tells apart."""
     view_options: ClassVar[tuple[str, ...]] = ()
     """Options that do not affect what it puts in its workspace, so that changing them makes no second copy."""
     time_axis: ClassVar[int | None] = None
@@ -108,6 +114,19 @@ class DataSource(Component, ABC):
             ids=self.samples.ids[rows].tolist(),
             target=torch.as_tensor(self.samples.targets[rows], device=device),
             labelled=torch.as_tensor(self.samples.has_label[rows], device=device),
+        )
+
+    def caveats(self, rows: dict[str, np.ndarray]) -> list[str]:
+        """What whoever reads a score on these splits should know."""
+        if (groups := self.samples.groups) is None:
+            return []
+        trained = np.setdiff1d(groups[rows["train"]], [-1])
+        seen = {split: np.isin(groups[rows[split]], trained).mean() for split in ("val", "test") if len(rows[split])}
+        shares = " and ".join(f"{share:.0%} of {split}" for split, share in seen.items() if share)
+        return (
+            [f"{shares} is from a {self.group_noun} that is also trained on, so scores may be inflated."]
+            if shares
+            else []
         )
 
     @classmethod

@@ -59,9 +59,13 @@ class Factory(str):
     def is_live(self) -> bool:
         return self.home == _LIVE
 
+    @property
+    def _folder(self) -> Path:
+        return Path(self.home).parent if self.home.endswith(".py") else Path()
+
     def module(self) -> ModuleType:
         try:
-            with _importing_from(Path(self.home).parent if self.home.endswith(".py") else Path()):
+            with _importing_from(self._folder):
                 return import_path(Path(self.home)) if self.home.endswith(".py") else import_module(self.home)
         except Exception as error:
             raise KdkitError(f"{self.home} cannot be imported: {type(error).__name__}: {error}") from error
@@ -81,12 +85,17 @@ class Factory(str):
     def call(self, **arguments: Any) -> Any:
         function = self.resolve()
         try:
-            return function(**arguments)
+            with _importing_from(self._folder):
+                return function(**arguments)
         except Exception as error:
             raise KdkitError(f"{self} failed: {type(error).__name__}: {error}") from error
 
     def identity(self) -> list[str]:
-        return [self.attribute] if self.is_live else [self.attribute, modules_digest(self.module().__name__)]
+        return [self.attribute] if self.is_live else [self.attribute, self._digest()]
+
+    def _digest(self) -> str:
+        with _importing_from(self._folder):  # to find what it imports only when it is called
+            return modules_digest(self.module().__name__)
 
     def anchored(self) -> str:
         """So that a saved recipe finds its file from any folder."""

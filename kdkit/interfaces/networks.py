@@ -13,7 +13,7 @@ from kdkit.errors import KdkitError
 from kdkit.interfaces.component import Component
 from kdkit.interfaces.values import Batch, DataSpec, Output, OutputShape
 from kdkit.maths.alignment import as_vector
-from kdkit.maths.layers import Layer, tapped
+from kdkit.maths.layers import Ending, Layer, tapped
 
 FIND = "?"
 """As a `head_layer`: found by running the model."""
@@ -24,6 +24,9 @@ class Network(Component, nn.Module, ABC):
 
     head_layer: str | None = None
     """The name, in `bare()`, of the linear layer that a recipe's `head` replaces."""
+
+    ending: Ending = "head"
+    """What it makes of that layer's output. kdkit finds out when it finds the layer."""
 
     pretrained: ClassVar[bool] = False
     """True if it brings its own weights, so that a recipe need give no `checkpoint`. An option may have this name."""
@@ -130,7 +133,17 @@ class Architecture(Teacher, Student):
         return self.module
 
     def deployed(self) -> nn.Module:
-        return self.module if type(self).predict is Architecture.predict else _Predicting(self)
+        is_plain = type(self).predict is Architecture.predict and self.ending != "squashed"
+        return self.module if is_plain else _Predicting(self)
+
+    def logits(self, inputs: Any) -> Tensor:
+        """From before a final softmax or sigmoid, unless quantities are predicted, which may well lie from 0 to 1."""
+        if self.ending != "squashed" or self.data.task_kind == "quantities":
+            return self.predict(inputs)
+        found: list[Tensor] = []
+        with self.head().register_forward_hook(lambda *call: found.append(call[2].clone())):
+            self.predict(inputs)
+        return found[-1]
 
     def forward(self, batch: Batch) -> Output:
         if self.head_layer in (None, FIND):
@@ -138,7 +151,7 @@ class Architecture(Teacher, Student):
             return Output(logits, {"pooled": as_vector(logits)})
         features: dict[str, Tensor] = {}
         with self.head().register_forward_pre_hook(lambda _, inputs: features.update(pooled=as_vector(inputs[0]))):
-            return Output(self.predict(batch.inputs), features)
+            return Output(self.logits(batch.inputs), features)
 
 
 class _Predicting(nn.Module):
@@ -147,7 +160,7 @@ class _Predicting(nn.Module):
         self.network = network
 
     def forward(self, inputs: Any) -> Tensor:
-        return self.network.predict(inputs)
+        return self.network.logits(inputs)
 
 
 class Head(Component, nn.Module, ABC):

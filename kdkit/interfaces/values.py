@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -15,6 +15,9 @@ from kdkit.errors import KdkitError, nearest
 from kdkit.maths.divergences import soft_kl
 from kdkit.maths.layers import Layer, Shape, stages_of
 from kdkit.maths.ranks import gather
+
+if TYPE_CHECKING:
+    from kdkit.interfaces.task import Task
 
 Inputs = Tensor | dict[str, Tensor]
 
@@ -29,6 +32,9 @@ class DataSpec:
     """JSON values particular to the kind of data, such as a skeleton's joints."""
     rendering: dict[str, Any] = field(default_factory=dict)
     """How a sample becomes an input, such as an image's size, for models that do not say otherwise."""
+    display: dict[str, Any] = field(default_factory=dict)
+    """JSON values that only serve to show a result, so other data may differ in them."""
+    task_kind: str = "classes"
     asked: dict[str, Any] = field(default_factory=dict)
     """What the recipe's `input` block changes of that, for the model that is being built."""
 
@@ -74,6 +80,13 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def copy(self) -> Batch:
+        """With inputs of its own, for a model that may change them in place."""
+        inputs = self.inputs
+        return replace(
+            self, inputs={k: x.clone() for k, x in inputs.items()} if isinstance(inputs, dict) else inputs.clone()
+        )
 
     def over_labels(self, measure: Callable[[Tensor], Tensor]) -> Tensor:
         """`measure(target)`, which gives [batch, ...], averaged over both labels of a blended sample."""
@@ -149,6 +162,8 @@ class Shapes:
 
     student: OutputShape
     teachers: dict[str, OutputShape]
+    samples: int | None = None
+    """How many there are to train on, if that is known."""
 
     @property
     def feature_teachers(self) -> dict[str, OutputShape]:
@@ -159,7 +174,7 @@ class Shapes:
 
 
 def _no_task(_: Tensor) -> Tensor:
-    raise KdkitError("this strategy needs the task's loss: give `Step.of` a `supervised` function")
+    raise KdkitError("this strategy needs the task's loss: give `Step.of` a `task`")
 
 
 @dataclass(frozen=True)
@@ -187,9 +202,12 @@ class Step:
         teachers: Sequence[Tensor | Output] | Mapping[str, Tensor | Output],
         labels: Tensor | None = None,
         progress: float = 0.0,
-        supervised: Callable[[Tensor], Tensor] = _no_task,
+        task: Task | None = None,
     ) -> Step:
-        """For a training loop of your own, from logits or `Output`s. Unnamed teachers are numbered from 0."""
+        """For a training loop of your own, from logits or `Output`s. Unnamed teachers are numbered from 0.
+
+        Without a `task`, from `kdkit.build_task`, the logits are taken to be for classes.
+        """
 
         def output(given: Tensor | Output) -> Output:
             return (given if isinstance(given, Output) else Output(given)).float()
@@ -197,7 +215,12 @@ class Step:
         named = teachers.items() if isinstance(teachers, Mapping) else enumerate(teachers)
         learner = output(student)
         batch = Batch.of(learner.logits, labels)
-        return cls(batch, learner, {str(name): output(given) for name, given in named}, progress, supervised)
+        outputs = {str(name): output(given) for name, given in named}
+        if task:
+            return cls(batch, learner, outputs, progress, partial(task.loss, batch=batch), task.divergence)
+        if batch.target.dim() > 1 or batch.target.is_floating_point() or learner.logits.shape[1:] in ((), (1,)):
+            raise KdkitError("these are not classes, so give `Step.of` a `task`, from `kdkit.build_task`")
+        return cls(batch, learner, outputs, progress, _no_task)
 
     @property
     def shapes(self) -> Shapes:

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import partial, reduce
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 Shape = tuple[int, ...]
+Ending = Literal["head", "squashed", "other"]
+"""Whether a model gives what its head does, a softmax or a sigmoid of that, or anything else."""
 
 MOST_SPECIAL_TOKENS = 8  # class, distillation and register tokens, which come before the patches
 STAGES_OF_A_FLAT_MODEL = 4
@@ -52,6 +54,7 @@ class Survey:
     """By name, in the order that they finish."""
     head: str | None
     """The layer that makes the logits, if there is one."""
+    ending: Ending
 
 
 @torch.no_grad()
@@ -60,17 +63,20 @@ def survey(module: nn.Module, inputs: Any, run: Callable[[], Any]) -> Survey:
     example = _first_tensor(inputs)
     image = example.shape[2:] if example is not None and example.dim() == 4 else None
     layers: dict[str, Layer] = {}
-    weighted: list[tuple[str, nn.Module]] = []
+    weighted: list[nn.Module] = []
+    candidates: list[tuple[str, nn.Module, Tensor]] = []
 
     def note(name: str, layer: nn.Module, _: Any, output: Any) -> None:
         if torch.is_tensor(getattr(layer, "weight", None)) and layer.weight.dim():  # type: ignore[operator]
-            weighted.append((name, layer))
+            weighted.append(layer)
+        if could_be_head(layer):
+            candidates.append((name, layer, output.clone()))
         tensor = _first_tensor(output)
         if tensor is None or tensor.is_nested or tensor.dim() < 2 or not tensor.is_floating_point():
             return
         if example is None or len(tensor) == len(example):
             given = tuple(tensor.shape[1:])
-            last = len(given) > 1 and bool(weighted) and _has_channels_last(given, weighted[-1][1])
+            last = len(given) > 1 and bool(weighted) and _has_channels_last(given, weighted[-1])
             layers.pop(name, None)
             layers[name] = Layer(given, last, _grid(given[0], image) if last and image and len(given) == 2 else None)
 
@@ -78,7 +84,9 @@ def survey(module: nn.Module, inputs: Any, run: Callable[[], Any]) -> Survey:
     with _hooked(module.eval(), [name for name, _ in module.named_modules() if name], note):
         logits = run()
     module.train(was_training)
-    return Survey(layers, _head_among(weighted, layers, logits))
+    if candidates and isinstance(candidates[-1][1], nn.Conv2d) and weighted[-1] is not candidates[-1][1]:
+        candidates.clear()  # a backbone that ends in a convolution and its norm
+    return Survey(layers, *_head_among(candidates, logits))
 
 
 @contextmanager
@@ -116,7 +124,7 @@ def stages_of(layers: Mapping[str, Layer]) -> list[str]:
 def _hooked(module: nn.Module, names: list[str], hook: Callable[..., None]) -> Iterator[None]:
     with ExitStack() as hooks:
         for name in names:
-            if not isinstance(layer := module.get_submodule(name), torch.jit.ScriptModule):
+            if not isinstance(layer := reduce(getattr, name.split("."), module), torch.jit.ScriptModule):
                 hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
         yield
 
@@ -145,11 +153,22 @@ def _grid(tokens: int, image: Shape) -> Shape | None:
     return None
 
 
-def _head_among(weighted: list[tuple[str, nn.Module]], layers: dict[str, Layer], logits: Any) -> str | None:
-    if not weighted or not torch.is_tensor(logits) or logits.dim() != 2:
-        return None
-    name, layer = weighted[-1]
-    if isinstance(layer, nn.Linear) and name in layers and layers[name].given == logits.shape[1:]:
-        return name
-    pointwise = isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) and layer.bias is not None
-    return name if pointwise and layer.out_channels == logits.shape[1] else None
+def _head_among(candidates: list[tuple[str, nn.Module, Tensor]], logits: Any) -> tuple[str | None, Ending]:
+    """By value, since a model may also run an auxiliary head, or go on to scale or squash what its head gives."""
+    if not torch.is_tensor(logits) or logits.dim() != 2:
+        return None, "other"
+    fitting = [(name, layer, x) for name, layer, x in reversed(candidates) if x.shape[:2] == logits.shape]
+    for name, layer, x in fitting:
+        if isinstance(layer, nn.Linear) and x.dim() == 2:
+            if torch.allclose(x, logits):
+                return name, "head"
+            if any(torch.allclose(squashed, logits) for squashed in (x.softmax(1), x.sigmoid())):
+                return name, "squashed"
+    is_last = fitting and fitting[0][0] == candidates[-1][0]
+    is_head = is_last and (fitting[0][2].dim() == 2 or isinstance(fitting[0][1], nn.Conv2d))
+    return fitting[0][0] if is_head else None, "other"
+
+
+def could_be_head(layer: nn.Module) -> bool:
+    is_pointwise = isinstance(layer, nn.Conv2d) and layer.kernel_size == (1, 1) and layer.bias is not None
+    return is_pointwise or isinstance(layer, nn.Linear)

@@ -29,7 +29,8 @@ def assess_frozen(plan: Plan, name: str, weights: Path | None) -> dict[str, Any]
         teacher: Teacher = plan.teacher(name, weights).to(plan.hardware.device).eval()
         exam = _exam(plan, name, lambda batch: profile.aligned(teacher(batch)))
         ids = exam.source.samples.ids
-        splits = [s for s in ("val", "test") if len(rows := exam.rows(s)) and not teacher.lacks(ids[rows].tolist())]
+        lacking = np.isin(ids, teacher.lacks(ids.tolist()))
+        splits = [s for s in ("val", "test") if len(rows := exam.rows(s)) and not lacking[rows].any()]
         scores = exam.score_splits(splits) if splits else {}
         write_json(folder / _SCORES, {"scores": scores, "guessing": _guessing(exam, scores)})
 
@@ -75,6 +76,8 @@ def _guessing(exam: Exam, scores: dict[str, Scores]) -> str | None:
         return None
     if "val" in scores and len(exam.rows("val")) >= ENOUGH_TO_JUDGE:
         return f"scores {metric} {scores['val'][metric]:.4f} on validation data, no better than guessing"
+    if not len(exam.rows("train")):
+        return None
     exam.data = copy.copy(exam.data)
     exam.data.rows = exam.data.rows | {"train": np.random.default_rng(0).permutation(exam.rows("train"))[:1000]}
     if (score := exam.score("train")[metric]) > (exam.task.guessing_score(exam.targets("train")) or 0):

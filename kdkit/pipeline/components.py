@@ -13,8 +13,9 @@ from kdkit.interfaces.strategies import Strategy
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import DataSpec, Shapes
 from kdkit.pipeline.networks import build_network
-from kdkit.recipe.document import Document
+from kdkit.recipe.document import Document, apply_override
 from kdkit.recipe.model import Choice
+from kdkit.recipe.problems import Problems
 from kdkit.recipe.validation import Checker
 from kdkit.registry import Registry
 
@@ -26,6 +27,18 @@ def checked_choice(kind: str, block: Block, registry: Registry | None = None) ->
     choice = checker.required(kind)
     checker.problems.raise_if_any()
     return choice
+
+
+def parse_options(model: Any, values: dict[str, Any], overrides: Sequence[str]) -> Any:
+    """For a plugin's command: an `Options` class from `values` and KEY=VALUE arguments, checked as in a recipe."""
+    document = Document(values, {(): ""})
+    for override in overrides:
+        apply_override(document, override)
+    problems = Problems(document)
+    if options := problems.parse(model, document.values, (), []):
+        problems.require_files(options, ())
+    problems.raise_if_any()
+    return options
 
 
 def build_model(block: Block, data: DataSpec) -> Network:

@@ -29,25 +29,29 @@ CPU = torch.device("cpu")
 
 class Data:
     def __init__(self, choice: Choice, store: Store, task: type[Task], trained_on: np.ndarray | None = None) -> None:
-        share = choice.slot.validation_share
+        test_share = choice.component.test_share if choice.slot.test_share is None else choice.slot.test_share
+        share = {"val": choice.slot.validation_share, "test": test_share}
         self.seed: int = choice.slot.seed
 
         def obtain(fill: Callable[[Path], None], contents: str | None) -> Path:
             key = fingerprint(choice.identity(without=choice.component.view_options), contents)
             return store.obtain("data", key, choice.name, fill)
 
-        self.source: DataSource = choice.component(choice.options, Workspace(obtain, store.free_bytes(), task.kind))
+        workspace = Workspace(obtain, store.free_bytes(), task.kind, task.views_per_sample)
+        self.source: DataSource = choice.component(choice.options, workspace)
         samples, by_label = self.source.samples, task.learns_from_labels
         if not by_label and not samples.has_label[samples.splits == "train"].any():
             # Labels on held-out samples alone can score nothing, since there would be none to fit on.
             self.source.samples = samples = replace(samples, labelled=np.zeros(len(samples.ids), bool))
             self.source.spec = replace(self.source.spec, classes=[])
-        self.spec = self.source.spec
+        self.spec = replace(self.source.spec, task_kind=task.kind)
         self.rows, self.duplicates = split_rows(samples, share, self.seed, trained_on, by_label)
         self.source.training_rows = self.rows["train"]
         self.supervised_rows = self.labelled("train") if by_label else self.rows["train"]
         """What a model without teachers can learn from."""
-        self._unrendered = fingerprint(choice.identity(), self.source.contents, self.seed, share, by_label, task.kind)
+        self._unrendered = fingerprint(
+            choice.identity(), self.source.contents, self.seed, share, by_label, task.kind, task.views_per_sample
+        )
         self._render(self.spec.rendering)
 
     def rendered(self, rendering: dict[str, Any]) -> Data:
@@ -97,6 +101,7 @@ class Data:
             **{split: len(rows) for split, rows in self.rows.items()},
             "unlabelled": len(self.rows["train"]) - len(self.labelled("train")),
             "duplicates_left_out": self.duplicates,
+            "caveats": self.source.caveats(self.rows),
         }
 
 

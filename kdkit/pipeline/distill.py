@@ -39,7 +39,9 @@ def distill(
     `keys` are a recipe's top-level keys, such as `logits`, `features`, `task` and `deploy`, or those of its `train`
     block, such as `epochs`. `logits` is `aver` unless you say otherwise.
     """
-    if isinstance(teachers, nn.Module) or (isinstance(teachers, Mapping) and {"use", "factory"} & set(teachers)):
+    if not isinstance(teachers, Sequence | Mapping):
+        teachers = [] if teachers is None else [teachers]
+    if isinstance(teachers, Mapping) and {"use", "factory"} & set(teachers):
         teachers = [teachers]
     named = teachers if isinstance(teachers, Mapping) else {f"teacher{n}": t for n, t in enumerate(teachers, 1)}
     train = {key: keys.pop(key) for key in Distillation.model_fields if key in keys} | dict(keys.pop("train", {}))

@@ -46,7 +46,9 @@ class ViewFeed:
 
         outputs = {name: teacher(as_rendered_in(teacher.data)) for name, teacher in self.live.items()}
         outputs |= {name: stored.rows(view, positions, self.device) for name, stored in self.stored.items()}
-        return Lesson(as_rendered_in(self.data), outputs, {n: as_rendered_in(data) for n, data in self.peers.items()})
+        return Lesson(
+            as_rendered_in(self.data), outputs, {n: as_rendered_in(data).copy() for n, data in self.peers.items()}
+        )
 
 
 class FeatureFeed:

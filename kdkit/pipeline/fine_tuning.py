@@ -13,10 +13,11 @@ from torch import nn
 
 from kdkit.files import read_json, write_json
 from kdkit.interfaces.networks import Network
-from kdkit.pipeline.components import checked_choice
+from kdkit.pipeline.components import checked_choice, parse_options
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
-from kdkit.pipeline.networks import measure, seeded
+from kdkit.pipeline.measuring import measure
+from kdkit.pipeline.networks import seeded
 from kdkit.pipeline.scoring import Exam, Scores
 from kdkit.recipe.model import Choice
 from kdkit.recipe.slots import Training
@@ -37,7 +38,7 @@ def fine_tune(
     """See `Exam.fine_tune`. `recipe` may also have a `seed`, and the `data` options of its views."""
     if from_scratch and choice.pretrained:
         return {}  # its constructor may load weights, so there is no telling what "from nothing" would be
-    task_choice, training = checked_choice("task", recipe["task"]), Training(**recipe["train"])
+    task_choice, training = checked_choice("task", recipe["task"]), parse_options(Training, recipe["train"], [])
     task, seed = task_choice.component(task_choice.options, data.spec), recipe.get("seed", 0)
     data = data.with_views(recipe.get("data", {}))
     label = f"{'the architecture of ' if from_scratch else ''}{name} on {len(rows)} labels"
@@ -55,7 +56,7 @@ def fine_tune(
         checkpoint.path.unlink(missing_ok=True)
 
     start = [replace(choice, parts={}).identity(), None if from_scratch else digest_weights(model)]
-    held_out = data.rows["val"].tolist()
+    held_out = [data.rows[split].tolist() for split in ("val", "test")]
     key = fingerprint(start, data.key, rows.tolist(), held_out, task_choice.identity(), by_contents(training), seed)
     return dict(read_json(Store().obtain("scores", key, label, train) / _SCORES))
 

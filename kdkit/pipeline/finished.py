@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -43,7 +42,7 @@ def evaluate(
     of `data.path` in turn, it gives one such report for each under `sets`.
     """
     if data:
-        chosen = {str(path): [*overrides, f"data.path={json.dumps(str(path))}"] for path in data}
+        chosen = {str(path): [*SavedRun(run, plugins, trust).data_block_for(Path(path)), *overrides] for path in data}
         for changes in chosen.values():  # a wrong path is refused before any set is scored
             SavedRun(run, plugins, trust, changes).choice("data")
         return {
@@ -95,7 +94,8 @@ def deploy(
     network = saved.network(model, data)
     if not hasattr(network, "deployed"):
         raise KdkitError(f"'{network.name}' serves only as a teacher, and cannot be exported")
-    what = {"model": model, "task": sorted(change for change in changes if change.startswith("task."))}
+    # With other task options, the data may be what a part of the model is fitted on.
+    what = {"model": model, "changes": sorted(changes) if any(c.startswith("task.") for c in changes) else []}
     with folder.locked():
         result = read_json(folder.result)
         entries = {entry["path"]: entry for entry in result["deploy"]}
@@ -119,7 +119,7 @@ def _bundle_path(choice: Choice, what: dict[str, Any], entries: dict[str, Any], 
         path
         for path, entry in entries.items()
         if entry["options"] == choice.resolved()
-        and {"model": entry.get("model", "student"), "task": entry.get("task", [])} == what
+        and {"model": entry.get("model", "student"), "changes": entry.get("changes", [])} == what
     ]
     names = (f"deploy/{choice.name}" + (f"-{number}" if number > 1 else "") for number in itertools.count(1))
     return same[0] if same else next(name for name in names if name not in entries and not (run / name).exists())

@@ -40,7 +40,9 @@ def teacher_job(plan: Plan, name: str) -> Job:
         if not (count := may_store and stored_views(training, network, views)):
             return Trainer(Objective(network, task), views, training, hardware, seed)
         backbone = LiveTeacher(name, network, ["pooled"], hardware, data, lambda output: replace(output, logits=None))
-        filler = OutputFiller(backbone, choice.identity(), views.rows, views.first_view, 1, plan.store)
+        filler = OutputFiller(
+            backbone, [choice.identity(), profile.own_weights], views.rows, views.first_view, 1, plan.store
+        )
         feed = FeatureFeed(views, filler.obtain(count))
         return Trainer(Objective(HeadAlone(network), task), feed, training, replace(hardware, precision="fp32"), seed)
 
@@ -55,7 +57,14 @@ def _read_by_head(network: Network) -> list[str]:
 def stored_views(training: Any, network: Network, views: Any) -> int:
     """How many views a teacher's pooled features are stored for; none unless they are all that its head needs."""
     made = views.data.source.views
-    if not training.freeze or network.taps or views.copies > 1 or made == "random" or training.ema:
+    if (
+        not training.freeze
+        or network.taps
+        or network.ending != "head"
+        or views.copies > 1
+        or made == "random"
+        or training.ema
+    ):
         return 0
     return 1 if made == "none" else int(min(training.views, training.epochs))
 
@@ -99,7 +108,7 @@ def distillation_feed(plan: Plan, weights: TeacherWeights, views: int | None) ->
     for name in plan.teachers_of_kind("frozen", "lookup") if plan.recipe.strategies else []:
         choice, teacher = plan.recipe.teachers[name], plan.live_teacher(name, weights[name] and Path(weights[name]))
         if views and choice.kind == "frozen":
-            identity = [choice.identity(), plan.profiles[name].columns]
+            identity = [choice.identity(), plan.profiles[name].own_weights, plan.profiles[name].columns]
             feed.stored[name] = OutputFiller(teacher, identity, feed.rows, 0, feed.copies, plan.store).obtain(views)
         else:
             feed.live[name] = teacher
@@ -110,8 +119,12 @@ def distillation_feed(plan: Plan, weights: TeacherWeights, views: int | None) ->
 def teacher_identity(plan: Plan, name: str, trained: Path | None) -> list[object]:
     choice, profile = plan.recipe.teachers[name], plan.profiles[name]
     file = trained or choice.slot.checkpoint
-    weights = path_digest(Path(file)) if file else [profile.own_weights, choice.slot.seed]
-    return [choice.identity(), profile.data.key, weights]
+    return [
+        choice.identity(),
+        profile.data.key,
+        profile.own_weights,
+        path_digest(Path(file)) if file else choice.slot.seed,
+    ]
 
 
 def _student_key(plan: Plan, *teaching: object) -> str:

@@ -33,10 +33,7 @@ class Models:
         self.recipe = recipe
         self.store = store
         self._data = data = Data(recipe.data, store, recipe.task.component)
-        if len(data.supervised_rows) < 2 or not len(data.rows["val"]):
-            counts = f"{len(data.supervised_rows)} train and {len(data.rows['val'])} val"
-            labelled = " labelled" if recipe.task.component.learns_from_labels else ""
-            raise KdkitError(f"data: this task needs at least 2{labelled} train samples and 1 val; there are {counts}")
+        _check_enough_data(recipe, data)
         self.task: Task = recipe.task.component(recipe.task.options, data.spec)
         self.reads: dict[str, list[str]] = {}
         """For each teacher and `STUDENT`: the features and layers that strategies read."""
@@ -92,7 +89,7 @@ class Plan(Models):
     def fingerprints(self) -> dict[str, str]:
         """One for each part of the recipe, with what that part reads: together, which run this is."""
         read = {f"teachers.{name}" if name else "student": p.own_weights for name, p in self.profiles.items()}
-        read["data"] = self.data.source.contents
+        read["data"] = self.data.source.contents or ""
         return {key: fingerprint(block, read.get(key)) for key, block in self.recipe.identities().items()}
 
     def _check_logit_teachers(self) -> None:
@@ -119,7 +116,8 @@ class Plan(Models):
         return {name: sorted(features) for name, features in reads.items()}
 
     def _shapes(self) -> Shapes:
-        return Shapes(self.profiles[STUDENT].shape, {name: self.profiles[name].shape for name in self.recipe.teachers})
+        teachers = {name: self.profiles[name].shape for name in self.recipe.teachers}
+        return Shapes(self.profiles[STUDENT].shape, teachers, len(self.data.rows["train"]))
 
     def _terms(self) -> list[Term]:
         terms = []
@@ -171,6 +169,24 @@ class Plan(Models):
                 "strategies list in `reads`, and the student's layers that they list in `student_reads`"
             ) from error
         total.backward()
+
+
+def _check_enough_data(recipe: Recipe, data: Data) -> None:
+    learns_alone = not recipe.strategies or recipe.run.baseline or any(t.slot.train for t in recipe.teachers.values())
+    train = len(data.supervised_rows if learns_alone else data.rows["train"])
+    if train < 2 or not len(data.rows["val"]):
+        task = recipe.task.component
+        labelled = " labelled" if task.learns_from_labels and learns_alone else ""
+        copies = f", beside {len(data.duplicates)} held-out copies of training samples" if data.duplicates else ""
+        counts = f"{train} train and {len(data.rows['val'])} val{copies}"
+        raise KdkitError(f"data: this recipe needs at least 2{labelled} train samples and 1 val; there are {counts}")
+    if recipe.task.component.views_per_sample > 1:
+        if data.source.views == "none":
+            raise KdkitError(
+                f"the task '{recipe.task.name}' compares views of a sample, and this data's are all the same"
+            )
+        if recipe.run.train.batch_size < 2:
+            raise KdkitError(f"train.batch_size: the task '{recipe.task.name}' needs at least 2")
 
 
 def _of_no_use(name: str, reason: str) -> str:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 
 from kdkit.errors import KdkitError, first_few
-from kdkit.interfaces.networks import Network, Teacher
+from kdkit.interfaces.networks import Head, Network, Teacher
 from kdkit.interfaces.values import Output, OutputShape
 from kdkit.pipeline.data import Data
-from kdkit.pipeline.networks import measure
+from kdkit.pipeline.measuring import measure
 from kdkit.pipeline.vocabulary import describe_mismatch, matching_columns
 from kdkit.recipe.model import Choice
+from kdkit.store.fingerprint import fingerprint
 from kdkit.weights import digest_weights
 
 
@@ -22,8 +24,8 @@ class Profile:
     shape: OutputShape
     data: Data
     """In this model's rendering."""
-    own_weights: str | None
-    """A digest of the weights that it brings itself, which no option covers."""
+    own_weights: str
+    """A digest of what no option covers: its layers as built, and the weights that it brings itself."""
     columns: list[int] | None = None
     """Which of a teacher's logits are the data's classes, if not all and in order."""
     why_features_only: str | None = None
@@ -41,8 +43,12 @@ def profile_student(student: Network, choice: Choice, data: Data) -> tuple[Profi
 
 
 def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Output, by_label: bool) -> Profile:
-    if unknown := teacher.lacks(data.source.samples.ids[data.rows["train"]].tolist()):
-        raise KdkitError(f"it has no answer for {len(unknown)} of the training samples: {first_few(unknown)}")
+    ids = data.source.samples.ids
+    if unknown := sorted(set(teacher.lacks(ids.tolist())) & set(ids[data.rows["train"]].tolist())):
+        raise KdkitError(
+            f"it has no answer for {len(unknown)} of the training samples: {first_few(unknown)}. "
+            "Their ids are absent, or could be several samples'"
+        )
     sample = data.example(teacher.rendering)
     _, shape, size = measure(teacher, sample, partial(teacher.teach, sample, student))
     profile = Profile(size, shape, data.rendered(teacher.rendering), _own_weights(teacher, choice))
@@ -54,6 +60,10 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
             in_order = columns == list(range(shape.logits[0]))
             return replace(profile, shape=replace(shape, logits=wanted), columns=None if in_order else columns)
         reason = describe_mismatch(teacher.classes, shape.logits, data.spec.classes)
+    elif not by_label:  # embeddings of any width can be compared, and class scores are not embeddings
+        if teacher.head_layer and isinstance(teacher.head(), Head) and not teacher.classes:
+            return profile
+        reason = "it has no projection head"
     elif shape.logits == wanted:
         return profile
     else:
@@ -63,6 +73,7 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
     return replace(profile, shape=replace(shape, logits=None), why_features_only=reason)
 
 
-def _own_weights(network: Network, choice: Choice) -> str | None:
+def _own_weights(network: Network, choice: Choice) -> str:
     brings_them = choice.pretrained or getattr(network, "kind", None) == "lookup"
-    return digest_weights(network) if brings_them else None
+    layers = re.sub(r"0x[0-9a-f]+", "", repr(network.bare()))  # without the addresses of any lambdas
+    return fingerprint(layers, brings_them and digest_weights(network))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ from kdkit.recipe.document import apply_override, read_document
 from kdkit.recipe.model import Choice
 from kdkit.recipe.validation import Checker
 from kdkit.registry import Registry
+from kdkit.scaffolds.recipe import fitting_recipe
 from kdkit.store.entries import Store
 
 PathLike = str | os.PathLike[str]
@@ -42,9 +44,20 @@ class SavedRun:
         self._document = read_document(self.folder.recipe)
         self._trust = trust
         self._registry = Registry(map(Path, [*plugins, *(self._document.values["plugins"] if trust else [])]))
+        self._rendering: dict[str, Any] = {}
         for override in overrides:
             self._require_changeable(override)
             apply_override(self._document, override)
+            if (key := override.partition("=")[0].removeprefix("data.")) in self.spec.rendering and self.spec.rendering[
+                key
+            ]:
+                self._rendering[key] = self._document.values["data"][key]
+
+    def data_block_for(self, path: Path) -> list[str]:
+        """The overrides that put this data in place of the run's, by another source if the run's takes no path."""
+        if "path" in self._document.values["data"]:
+            return [f"data.path={json.dumps(str(path))}"]
+        return [f"data={json.dumps({key: fitting_recipe(path)['data'][key] for key in ('use', 'path')})}"]
 
     def _require_changeable(self, override: str) -> None:
         block, _, key = override.partition("=")[0].partition(".")
@@ -69,7 +82,9 @@ class SavedRun:
             return build_network(choice, self.spec, self._document.values["seed"], None, example).eval()
         student = self.network() if model.startswith("teachers/") and choice.component.kind == "trainable" else None
         network = build_network(choice, self.spec, 0, self.folder.weights(model), example, student)
-        return (Joined(student, network) if student else network).eval()
+        network = Joined(student, network) if student else network
+        network.rendering |= self._rendering  # the user's word, over what the weights were trained on
+        return network.eval()
 
     def task(self, data: Data) -> Task:
         choice = self.choice("task")
@@ -98,6 +113,10 @@ class SavedRun:
 
     def _renumbered(self, data: Data) -> np.ndarray:
         samples, classes = data.source.samples, data.spec.classes
+        if samples.targets.ndim > 2:
+            raise KdkitError(
+                f"this data has {first_few(classes)}, and must have the run's in order: {first_few(self.spec.classes)}"
+            )
         if samples.targets.ndim > 1:  # a column for each name
             if unknown := sorted(set(classes) ^ set(self.spec.classes)):
                 raise KdkitError(f"this data and the run differ in the outputs {first_few(unknown)}")

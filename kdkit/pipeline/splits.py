@@ -11,37 +11,58 @@ SPLITS = ("train", "val", "test")
 
 
 def split_rows(
-    samples: Samples, validation_share: float, seed: int, trained_on: np.ndarray | None, by_label: bool
+    samples: Samples, shares: dict[str, float], seed: int, trained_on: np.ndarray | None, by_label: bool
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Each split's rows, and the ids of held-out samples that were left out as copies of training samples.
 
-    For a finished run, `trained_on` has the identities of what it learned from, and takes the place of a fresh cut.
-    Without `by_label`, the cut does not depend on the labels, and other data is cut afresh, since scoring on it
-    will need a training part.
+    A held-out split that the data lacks is cut from train, by its share. For a finished run, `trained_on` has the
+    identities of what it learned from: on other data, whatever it never saw is held out instead. Without `by_label`,
+    a cut does not depend on the labels, and other data is cut too, since scoring on it will need a training part.
     """
-    if unknown := sorted(set(samples.splits.tolist()) - set(SPLITS)):
+    if unknown := sorted(set(samples.splits.tolist()) - {*SPLITS, "none"}):
         raise KdkitError(f"a sample's split is train, val or test, not {first_few(unknown)}")
-    rows, identities = {split: np.flatnonzero(samples.splits == split) for split in SPLITS}, samples.identities
-    scorable = samples.has_label if samples.has_label.any() else ~samples.has_label
-    rows |= {split: rows[split][scorable[rows[split]]] for split in ("val", "test")}
-    if not len(rows["val"]) and len(train := rows["train"][scorable[rows["train"]]]):
-        if trained_on is None or not by_label:
-            rows["val"] = _cut_validation(samples, train, validation_share, seed, by_label)
-        else:
-            rows["val"] = train[~np.isin(identities[train], trained_on)]
-        rows["train"] = np.setdiff1d(rows["train"], rows["val"])
-    # Where a held-out sample is also among the unlabelled ones, it is the label that is worth keeping.
-    held_out = identities[np.concatenate([rows["val"], rows["test"]])]
-    rows["train"] = rows["train"][scorable[rows["train"]] | ~np.isin(identities[rows["train"]], held_out)]
+    identities, scorable = samples.identities, samples.has_label if samples.has_label.any() else ~samples.has_label
+    given = {split: np.flatnonzero((samples.splits == split) & (scorable | (split == "train"))) for split in SPLITS}
+    rows = _with_cuts(samples, given, scorable, shares, seed, by_label)
+    checked = ["val", "test"]
+    if trained_on is not None and not np.array_equal(identities[rows["train"]], trained_on):
+        if not by_label:
+            # Its classifier is fitted here, so it needs a test split that chooses nothing. Labels were never seen.
+            rows = _with_cuts(
+                samples, given, scorable, shares | {"test": shares["test"] or shares["val"]}, seed, by_label
+            )
+            checked = [split for split in checked if len(given[split])]
+        elif len((rows := given)["val"]) == 0:
+            train = rows["train"]
+            rows["val"] = train[scorable[train] & ~np.isin(identities[train], trained_on)]
+            rows["train"] = np.setdiff1d(train, rows["val"])
     copies = []
-    for split in ("val", "test"):
+    for split in checked:
         is_copy = np.isin(identities[rows[split]], identities[rows["train"]] if trained_on is None else trained_on)
         copies += samples.ids[rows[split][is_copy]].tolist()
         rows[split] = rows[split][~is_copy]
     return rows, copies
 
 
-def _cut_validation(samples: Samples, train: np.ndarray, share: float, seed: int, by_label: bool) -> np.ndarray:
+def _with_cuts(
+    samples: Samples,
+    given: dict[str, np.ndarray],
+    scorable: np.ndarray,
+    shares: dict[str, float],
+    seed: int,
+    by_label: bool,
+) -> dict[str, np.ndarray]:
+    rows, identities = dict(given), samples.identities
+    for split in ("test", "val"):
+        if shares[split] and not len(rows[split]) and len(train := rows["train"][scorable[rows["train"]]]):
+            rows[split] = _cut(samples, train, shares[split], seed, by_label)
+            rows["train"] = np.setdiff1d(rows["train"], rows[split])
+    # Where a held-out sample is also among the unlabelled ones, it is the label that is worth keeping.
+    held_out = identities[np.concatenate([rows["val"], rows["test"]])]
+    return rows | {"train": rows["train"][scorable[rows["train"]] | ~np.isin(identities[rows["train"]], held_out)]}
+
+
+def _cut(samples: Samples, train: np.ndarray, share: float, seed: int, by_label: bool) -> np.ndarray:
     """Whole groups where that is possible, and single samples otherwise."""
     alone = -1 - np.arange(len(train))
     known = alone if samples.groups is None else np.where(samples.groups[train] < 0, alone, samples.groups[train])

@@ -44,12 +44,12 @@ class LiveTeacher:
     """Puts its logits in the order of the data's classes."""
 
     def __post_init__(self) -> None:
-        self.network.to(self.hardware.device).eval().requires_grad_(False)
+        self.network.to(self.hardware.device).eval()
 
     @torch.no_grad()
     def __call__(self, batch: Batch) -> Output:
         with self.hardware.autocast():
-            output = self.align(self.network(batch))
+            output = self.align(self.network(batch.copy()))
         return Output(output.logits, {name: output.features[name] for name in self.reads}).float()
 
 

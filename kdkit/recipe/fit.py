@@ -11,6 +11,10 @@ def check_fit(recipe: Recipe, problems: Problems) -> None:
     for name, teacher in recipe.teachers.items():
         if teacher:
             _check_teacher(teacher, ("teachers", name), problems)
+            if teacher.kind == "trainable" and not (recipe.logits or recipe.features):
+                problems.add(
+                    ("teachers", name), "trains beside the student, which needs a `logits` or `features` strategy"
+                )
     if recipe.student and recipe.run:
         _check_freeze(recipe.student, recipe.run.train, (), problems)
     for key in ("logits", "features"):

@@ -5,15 +5,17 @@ from __future__ import annotations
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from kdkit.interfaces.factory import Factory
-from kdkit.recipe.slots import RunSlot, StudentSlot
+from kdkit.recipe.slots import RunSlot, StudentSlot, TeacherSlot
 from kdkit.registry import Registry
 from kdkit.source_files import class_digest
+from kdkit.store.contents import path_digest
 from kdkit.store.fingerprint import by_contents
 
 _MEANING_OF_WEIGHTS = {"classes", "input", "features_only", "online"}
@@ -38,9 +40,23 @@ class Choice:
         return bool(getattr(self.options, "pretrained", self.component.pretrained))
 
     @property
+    def is_teacher(self) -> bool:
+        return isinstance(self.slot, TeacherSlot)
+
+    @property
+    def is_trained(self) -> bool:
+        """Of a model: whether this recipe changes its weights."""
+        return not self.is_teacher or bool(self.slot.train) or self.kind == "trainable"
+
+    @property
     def kind(self) -> str:
         """Of a teacher, in this recipe."""
         return "trainable" if self.slot.online else str(self.component.kind)
+
+    @cached_property
+    def _by_contents(self) -> dict[str, Any]:
+        files = [path_digest(file) for file in self.component.also_reads(self.options)]
+        return dict(by_contents(self.options)) | ({"": files} if files else {})
 
     def resolved(self) -> dict[str, Any]:
         """As YAML would have it, with every default."""
@@ -49,7 +65,7 @@ class Choice:
 
     def identity(self, without: Iterable[str] = ()) -> dict[str, Any]:
         """What decides how the component itself behaves: its code, its options and its head."""
-        options = by_contents(self.options, exclude=set(without))
+        options = {key: value for key, value in self._by_contents.items() if key not in without}
         identity = {"use": self.name, "source": class_digest(self.component), "options": options}
         if isinstance(self.slot, StudentSlot):
             identity |= by_contents(self.slot, exclude=set(type(self.slot).model_fields) - _MEANING_OF_WEIGHTS)

@@ -129,6 +129,8 @@ class DataSlot(Options):
     """The validation cut and the views."""
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.15
     """How much of the training data is held out, when the data has no validation split."""
+    test_share: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """The same for a test split. By default 0.15 of keypoint clips, and none of other data."""
     hint: str | None = None
     """Shown when the data is missing: where to get it."""
 

@@ -130,4 +130,7 @@ def _with_default(block: Any, name: str | None) -> Any:
 
 
 def _is_trained_for_the_task(teacher: dict[str, Any]) -> bool:
-    return bool(teacher.get("train") is not None or teacher.get("online")) and teacher.get("task") is None
+    return (
+        bool(teacher.get("train") is not None or teacher.get("online") or teacher.get("head"))
+        and teacher.get("task") is None
+    )

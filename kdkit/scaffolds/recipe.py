@@ -12,10 +12,14 @@ from kdkit.registry import Registry
 
 
 def write_recipe(data: Path, out: Path) -> None:
-    if not data.exists():
-        raise KdkitError(f"{data} does not exist")
     if out.exists():
         raise KdkitError(f"{out} already exists; choose another --out")
+    write_text(out, _as_yaml(fitting_recipe(data)))
+
+
+def fitting_recipe(data: Path) -> dict[str, Any]:
+    if not data.exists():
+        raise KdkitError(f"{data} does not exist")
     offers, refusals = list[dict[str, Any]](), []
     for name, source in Registry().components("data").items():
         try:
@@ -25,7 +29,7 @@ def write_recipe(data: Path, out: Path) -> None:
     if not offers:
         raise KdkitError("\n  ".join([f"no data source can read {data}:", *refusals]))
     # Annotated images are also plain images, so a source that finds labels knows better than one that finds none.
-    write_text(out, _as_yaml(max(offers, key=lambda offer: offer.get("baseline", False))))
+    return max(offers, key=lambda offer: offer.get("baseline", False))
 
 
 def _as_yaml(recipe: dict[str, Any]) -> str:

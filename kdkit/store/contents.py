@@ -20,13 +20,16 @@ SETTLED_AFTER_SECONDS = 2
 
 def path_digest(path: Path) -> str:
     """Of a file or a folder, wherever it lies and whatever it is called."""
-    return files_digest({name: path / name for name in file_names(path)} if path.is_dir() else {"": path})
+    return files_digest({name: f"{path}/{name}" for name in file_names(path)} if path.is_dir() else {"": path})
 
 
 def file_names(folder: Path) -> list[str]:
     """In order, through links, and without hidden files and folders."""
     names, seen = [], set()
     for parent, folders, files in os.walk(folder, followlinks=True):
+        if {"run.json", "recipe.yaml"} <= set(files) and Path(parent) != folder:  # a run that was made beside its data
+            folders.clear()
+            continue
         seen.add(os.path.realpath(parent))
         folders[:] = [name for name in _visible(folders) if os.path.realpath(os.path.join(parent, name)) not in seen]
         prefix = Path(parent).relative_to(folder).as_posix()
@@ -38,9 +41,9 @@ def _visible(names: Iterable[str]) -> list[str]:
     return sorted(name for name in names if not name.startswith(".") and name not in ("__pycache__", "__MACOSX"))
 
 
-def files_digest(files: Mapping[str, Path]) -> str:
+def files_digest(files: Mapping[str, Path | str]) -> str:
     """Of the files' contents, under these names."""
-    states = {name: path.stat() for name, path in files.items()}
+    states = {name: os.stat(path) for name, path in files.items()}
     marks = [[name, s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in states.items()]
     record = Store().root / "digests" / hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:32]
     if record.is_file():
@@ -48,7 +51,7 @@ def files_digest(files: Mapping[str, Path]) -> str:
     started, size, digest = time.time(), sum(state.st_size for state in states.values()), hashlib.sha256()
     with track("Fingerprinting files", size) as advance:
         for name, path in files.items():
-            with path.open("rb") as file:
+            with open(path, "rb") as file:
                 digest.update(json.dumps(name).encode() + hashlib.file_digest(file, "sha256").digest())
             advance(states[name].st_size)
     if size >= REMEMBERED_FROM_BYTES and all(s.st_ctime < started - SETTLED_AFTER_SECONDS for s in states.values()):

@@ -90,5 +90,7 @@ def _checked(term: Term, loss: object) -> Loss:
     if not isinstance(loss, Loss) or any(torch.as_tensor(v).dim() for v in (loss.value, *loss.statistics.values())):
         raise KdkitError(f"{term.name} must return a kdkit.Loss whose value and statistics are scalars")
     if torch.is_grad_enabled() and not getattr(loss.value, "requires_grad", False):
-        raise KdkitError(f"{term.name} returns a value with no gradient, so it would teach nothing")
+        raise KdkitError(
+            f"{term.name} returns a value with no gradient, so it would teach nothing; is the student frozen?"
+        )
     return loss

@@ -34,18 +34,18 @@ class Seed(kdkit.FeatureStrategy):
         temperature: PositiveFloat = 0.2
         """Of the student's scores."""
         teacher_temperature: PositiveFloat = 0.01
-        queue: PositiveInt = 4096
-        """Its length. Keep it under the number of images; for ImageNet its authors use 65,536."""
+        queue: PositiveInt = 65_536
+        """Its length; at most one less than the number of training samples."""
 
     def __init__(self, options: Any, shapes: kdkit.Shapes) -> None:
         super().__init__(options, shapes)
         self.reads = {name: ["pooled"] * (shape.logits is None) for name, shape in shapes.teachers.items()}
         (ours,) = shapes.student.logits or shapes.student.of("pooled")
         widths = [(shape.logits or shape.of("pooled"))[0] for shape in shapes.teachers.values()]
+        length = min(self.options.queue, (shapes.samples or 4097) - 1)
         # The student can lie in one teacher's space; to reach several, or one of another width, it needs a map.
         self.anchors = nn.ModuleList(
-            Anchors(self.options.queue, width, nn.Identity() if widths == [ours] else nn.Linear(ours, width))
-            for width in widths
+            Anchors(length, width, nn.Identity() if widths == [ours] else nn.Linear(ours, width)) for width in widths
         )
 
     def forward(self, step: kdkit.Step) -> kdkit.Loss:

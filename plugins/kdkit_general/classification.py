@@ -46,6 +46,6 @@ class Classification(kdkit.Task):
         return float((reference.argmax(-1) == deployed.argmax(-1)).mean())
 
     def guessing_score(self, targets: np.ndarray) -> float:
-        """Chance, plus two standard errors of luck."""
-        chance = 1 / len(self.data.classes)
+        """That of always naming the commonest class, plus two standard errors of luck."""
+        chance = np.bincount(targets).max() / len(targets)
         return min(0.99, chance + 2 * math.sqrt(chance * (1 - chance) / len(targets)))

@@ -64,6 +64,8 @@ class TorchDataset(kdkit.DataSource):
         dataset = factory.resolve()
         if isinstance(dataset, type) or (callable(dataset) and not hasattr(dataset, "__getitem__")):
             dataset = factory.call(**self.options.args)
+        if isinstance(dataset, tuple) and len(dataset) == 2 and all(hasattr(part, "shape") for part in dataset):
+            dataset = torch.utils.data.TensorDataset(*map(torch.as_tensor, dataset))
         if isinstance(dataset, torch.utils.data.IterableDataset) or not hasattr(dataset, "__getitem__"):
             advice = "; give its `.dataset`" if isinstance(dataset, torch.utils.data.DataLoader) else ""
             raise kdkit.KdkitError(
@@ -82,7 +84,10 @@ class TorchDataset(kdkit.DataSource):
         if len({tuple(names) for names in own.values()}) > 1:
             lists = "; ".join(f"{part}: {kdkit.first_few(names)}" for part, names in own.items())
             raise kdkit.KdkitError(f"the datasets number their classes differently ({lists})")
-        return self.options.classes or next(iter(own.values()), None)
+        given, names = self.options.classes, next(iter(own.values()), None)
+        if given and names and given != names and sorted(given) == sorted(names):
+            raise kdkit.KdkitError(f"`classes` has another order than the dataset's own: {kdkit.first_few(names)}")
+        return given or names
 
     def _read_all(self, workspace: kdkit.Workspace) -> tuple[list[str], list[Any], np.ndarray]:
         """Nothing says what a dataset reads, so every start reads it all, into a nameless file if that fits."""

@@ -31,6 +31,7 @@ class EarlierRun(kdkit.Teacher):
             raise kdkit.KdkitError(f"{folder} was trained on data that differs in {kdkit.first_few(changed)}")
         self.model = run.network(file.relative_to(folder).with_suffix("").as_posix())
         self.head_layer, self.taps = self.model.head_layer, dict(self.model.taps)
+        self.ending = self.model.ending
         self.classes = run.spec.classes if run.choice("task").component.learns_from_labels else []
         self.rendering = data.rendering_for(self.model.rendering)
 

@@ -51,7 +51,7 @@ class Reader:
     def _parts(self, item: Any) -> tuple[Any, Any, str | None]:
         if isinstance(item, Mapping):
             key = self.target_key or next((key for key in TARGET_KEYS if key in item), None)
-            kept = {name: value for name, value in item.items() if name not in (key, "id")}
+            kept = {name: value for name, value in item.items() if name not in (key, "id", "idx", "index")}
             inputs = (
                 kept if self.prepare else {name: value for name, value in kept.items() if not isinstance(value, str)}
             )

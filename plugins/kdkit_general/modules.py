@@ -2,8 +2,9 @@
 
 import copy
 import inspect
+import os
 from collections.abc import Mapping
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -26,36 +27,49 @@ class UserModule(kdkit.Architecture):
         pretrained: bool = False
         """True if the factory loads trained weights itself."""
 
+    @classmethod
+    def also_reads(cls, options: Any) -> list[Path]:
+        return [Path(value) for value in options.args.values() if isinstance(value, str) and os.path.isfile(value)]
+
     def build(self) -> nn.Module:
         factory = self.options.factory
         module = factory.resolve()
-        # Copied, since it is about to be moved, frozen or trained.
-        module = copy.deepcopy(module) if isinstance(module, nn.Module) else factory.call(**self.options.args)
+        module = _copied(module) if isinstance(module, nn.Module) else factory.call(**self.options.args)
         while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(module, "_orig_mod"):
             module = getattr(module, "_orig_mod", None) or module.module
         if not isinstance(module, nn.Module):
             raise kdkit.KdkitError(f"{factory} must give an nn.Module, not {type(module).__name__}")
+        is_script = isinstance(module, torch.jit.ScriptModule)
+        self._signature = {} if is_script else dict(inspect.signature(module.forward).parameters)
         return module.to("cpu", torch.float32)
 
     def predict(self, inputs: Any) -> Tensor:
-        if isinstance(inputs, dict) and (named := self._keywords(inputs)):
-            return _logits_in(self.module(**named))
-        return _logits_in(self.module(inputs))
+        first = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
+        logits = _logits_in(self._called_with(inputs) if isinstance(inputs, dict) else self.module(inputs))
+        return logits.reshape(first.shape[0], -1) if logits.dim() < 2 else logits  # after a `squeeze()`
 
-    def _keywords(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """The inputs that `forward` names. If it names none, it is given the dict itself."""
-        kinds = {name: parameter.kind for name, parameter in self._parameters_of_forward.items()}
-        named = {name: tensor for name, tensor in inputs.items() if name in kinds}
-        only_keywords = list(kinds.values()) == [inspect.Parameter.VAR_KEYWORD]
-        return inputs if only_keywords else named
+    def _called_with(self, inputs: dict[str, Tensor]) -> Any:
+        """The inputs that `forward` names. If it names none: the dict itself, or else its one tensor."""
+        if [parameter.kind for parameter in self._signature.values()] == [inspect.Parameter.VAR_KEYWORD]:
+            return self.module(**inputs)
+        if named := {name: tensor for name, tensor in inputs.items() if name in self._signature}:
+            for name in inputs.keys() - named.keys():
+                if meant := kdkit.nearest(name, self._signature.keys() - named.keys(), cutoff=0.4):
+                    kdkit.warn_once(f"{type(self.module).__name__} takes no `{name}`, and is not given it; {meant}")
+            return self.module(**named)
+        try:
+            return self.module(inputs)
+        except (TypeError, AttributeError, RuntimeError):
+            if len(inputs) > 1:
+                raise
+            return self.module(*inputs.values())
 
-    @cached_property
-    def _parameters_of_forward(self) -> dict[str, inspect.Parameter]:
-        return (
-            {}
-            if isinstance(self.module, torch.jit.ScriptModule)
-            else dict(inspect.signature(self.module.forward).parameters)
-        )
+
+def _copied(module: nn.Module) -> nn.Module:
+    """Since it is about to be moved, frozen or trained. `weight_norm` leaves tensors that refuse to be copied."""
+    derived = (x for layer in module.modules() for x in vars(layer).values() if torch.is_tensor(x) and not x.is_leaf)
+    with torch.no_grad():
+        return copy.deepcopy(module, {id(tensor): tensor.clone() for tensor in derived})
 
 
 def _logits_in(output: Any) -> Tensor:
@@ -68,4 +82,4 @@ def _logits_in(output: Any) -> Tensor:
         raise kdkit.KdkitError(
             f"it must give a tensor, a tuple that starts with one, or a dict with `logits`, not {found}"
         )
-    return output[:, None] if output.dim() == 1 else output
+    return output

@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import pairwise
@@ -30,7 +31,9 @@ MOST_FAULTS_SHOWN = 50
 
 def read_annotations(content: bytes, origin: str) -> Annotations:
     document = _json(content, origin)
-    if isinstance(document, dict) and {"images", "annotations", "categories"} <= set(document):
+    if isinstance(document, dict) and all(
+        isinstance(document.get(k), list) for k in ("images", "annotations", "categories")
+    ):
         return _read_coco(document, origin)
     if isinstance(document, list) and document and isinstance(document[0], dict) and "center" in document[0]:
         return Annotations(origin, MPII, _each(document, _mpii_person, origin))
@@ -93,16 +96,27 @@ def _read_coco(document: dict[str, Any], origin: str) -> Annotations:
         )
     skeleton = next(iter(skeletons.values()))
     files = dict(_each(document["images"], lambda _, image: (image["id"], str(image["file_name"])), origin))
+    sizes = {i["id"]: (i["height"], i["width"]) for i in document["images"] if i.get("height") and i.get("width")}
+    categories = [category.get("id") for category in document["categories"]]
+    if repeated := [
+        image for image, count in Counter(image["id"] for image in document["images"]).items() if count > 1
+    ]:
+        raise kdkit.KdkitError(f"{origin} has several images with the id {kdkit.first_few(repeated)}")
     truth: list[dict[str, Any]] = []
 
     def read(number: int, entry: Any) -> Person | None:
-        if entry.get("category_id", next(iter(skeletons))) not in skeletons:
+        if (category := entry.get("category_id", next(iter(skeletons)))) not in categories:
+            raise ValueError(f"its category_id {category} is not among the `categories`")
+        if category not in skeletons:
             return None
+        entry = {"keypoints": np.zeros(3 * len(skeleton.joints))} | entry if entry.get("iscrowd") else entry
         if entry["image_id"] not in files:
             raise ValueError(f"its image_id {entry['image_id']} is not among the `images`")
         points = _numbers(entry, "keypoints", len(skeleton.joints), 3)
         labelled, crowd = points[:, 2] > 0, int(entry.get("iscrowd", 0))
         box = _box(entry) if labelled.any() else _numbers(entry, "bbox", 4).tolist()
+        if labelled.any() and abs(points[labelled, :2]).max() <= 1 < min(box[2:]) / 4:
+            raise ValueError("its `keypoints` look like fractions of the image; they must be pixels, as its `bbox` is")
         about = {"image_id": entry["image_id"], "bbox": box, "area": float(entry.get("area") or 0.53 * box[2] * box[3])}
         truth.append(about | {"keypoints": points.ravel(), "iscrowd": crowd, "num_keypoints": int(labelled.sum())})
         if crowd or not labelled.any():  # AP passes over predictions that fall on these
@@ -114,10 +128,11 @@ def _read_coco(document: dict[str, Any], origin: str) -> Annotations:
             box,
             np.column_stack([points[:, :2], labelled]),
             entry["image_id"],
+            image_size=sizes.get(entry["image_id"]),
         )
 
     people = _each(document["annotations"], read, origin)
-    return Annotations(origin, skeleton, people, {"files": files, "truth": truth})
+    return Annotations(origin, skeleton, people, {"files": files, "sizes": sizes, "truth": truth})
 
 
 def _mpii_person(number: int, entry: Any) -> Person:
@@ -156,13 +171,20 @@ def with_detections(annotations: Annotations, content: bytes, origin: str) -> An
     """The same images, with a detector's boxes in place of the annotated people."""
     if annotations.coco is None or not isinstance(entries := _json(content, origin), list):
         raise kdkit.KdkitError(f"{origin} must be a list of COCO results, for annotations in COCO's format")
-    files, blank = annotations.coco["files"], np.zeros((len(annotations.skeleton.joints), 3))
+    files, sizes = annotations.coco["files"], annotations.coco["sizes"]
+    blank = np.zeros((len(annotations.skeleton.joints), 3))
 
     def read(number: int, entry: Any) -> Person | None:
         if entry.get("category_id", 1) != 1 or (image := entry["image_id"]) not in files:
             return None
         return Person(
-            f"{files[image]}#box{number}", files[image], _box(entry), blank, image, box_score=float(entry["score"])
+            f"{files[image]}#box{number}",
+            files[image],
+            _box(entry),
+            blank,
+            image,
+            box_score=float(entry["score"]),
+            image_size=sizes.get(image),
         )
 
     if not (people := _each(entries, read, origin)):

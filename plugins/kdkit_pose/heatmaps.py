@@ -36,6 +36,8 @@ class Heatmaps(kdkit.Task):
         super().__init__(options, data)
         if "mirrored_order" not in data.details:
             raise kdkit.KdkitError("the task 'heatmaps' needs pose data, such as `poses`")
+        if len(data.classes) < 2:
+            raise kdkit.KdkitError("PCK measures by a person's size, so it needs a skeleton of two joints or more")
         self._sigmas = np.array(self.options.oks_sigmas or metrics.usual_sigmas(data.classes))
         if len(self._sigmas) != len(data.classes):
             raise kdkit.KdkitError(f"task.oks_sigmas needs one number for each of the {len(data.classes)} joints")
@@ -66,7 +68,7 @@ class Heatmaps(kdkit.Task):
 
     def edge(self) -> kdkit.Edge:
         chosen = self.options.model_dump(include={"sigma", "decoding"})
-        return kdkit.Edge(peaks, {"joints": self.data.classes, **self.data.details, **chosen})
+        return kdkit.Edge(peaks, {"joints": self.data.classes, **self.data.details, **self.data.display, **chosen})
 
     def metrics(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, float]:
         points, joints = np.array([prediction["keypoints"] for prediction in predictions]), self.data.classes

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import kdkit
+from kdkit_pose.people import usual_name
 
 _COCO_SIGMAS = {"nose": 0.026, "eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072, "wrist": 0.062}
 _COCO_SIGMAS |= {"hip": 0.107, "knee": 0.087, "ankle": 0.089}
@@ -32,7 +33,7 @@ def pckh_hits(
 
 def pck_hits(points: np.ndarray, truth: np.ndarray, joints: Sequence[str], share: float = 0.2) -> np.ndarray:
     """By the torso's diagonal. Where that is not labelled, a third of the labelled joints' extent stands in for it."""
-    seen = np.where(truth[..., 2:3] > 0, truth[..., :2], np.nan)
+    joints, seen = list(map(usual_name, joints)), np.where(truth[..., 2:3] > 0, truth[..., :2], np.nan)
     extent = np.fmax.reduce(seen, axis=1) - np.fmin.reduce(seen, axis=1)
     sizes = np.linalg.norm(extent, axis=1) / 3
     if "left_shoulder" in joints and "right_hip" in joints:
@@ -43,7 +44,7 @@ def pck_hits(points: np.ndarray, truth: np.ndarray, joints: Sequence[str], share
 
 def usual_sigmas(joints: Sequence[str]) -> list[float]:
     """COCO's, by name. Any other joint gets the shoulder's."""
-    return [_COCO_SIGMAS.get(name.lower().rpartition("_")[2], _COCO_SIGMAS["shoulder"]) for name in joints]
+    return [_COCO_SIGMAS.get(usual_name(name).rpartition("_")[2], _COCO_SIGMAS["shoulder"]) for name in joints]
 
 
 def coco_results(

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+import kdkit
+
+_SIDES = ("left_", "right_")
 
 
 @dataclass(frozen=True)
@@ -14,15 +19,33 @@ class Skeleton:
     joints: list[str]
     edges: list[list[int]]
 
-    @property
-    def mirrored_order(self) -> list[int]:
-        """Each joint's opposite, by `left` and `right`, or `l` and `r`, in their names."""
-        numbers = {name.lower(): number for number, name in enumerate(self.joints)}
-        swaps = {"left": "right", "right": "left", "l": "r", "r": "l"}
-        sides = re.compile(r"left|right|^[lr](?=[_ -])|(?<=[_ -])[lr]$")
-        return [
-            numbers.get(sides.sub(lambda side: swaps[side[0]], name.lower()), n) for n, name in enumerate(self.joints)
-        ]
+    def mirrored_order(self, pairs: Sequence[Sequence[str]] | None = None) -> list[int]:
+        """Each joint's opposite: by these `pairs`, or by the sides in their names."""
+        order, names = list(range(len(self.joints))), list(map(usual_name, self.joints))
+        if pairs is None:
+            pairs = [[name, name.replace("left_", "right_", 1)] for name in names if name.startswith("left_")]
+            paired = {name for pair in pairs if pair[1] in names for name in pair}
+            if lone := [
+                j for j, name in zip(self.joints, names, strict=True) if name.startswith(_SIDES) and name not in paired
+            ]:
+                raise kdkit.KdkitError(
+                    f"{kdkit.first_few(lone)} has no opposite joint; list the pairs, or none, with data.mirror"
+                )
+        for pair in pairs:
+            if unknown := [name for name in pair if usual_name(name) not in names]:
+                raise kdkit.KdkitError(
+                    f"data.mirror: there is no joint '{unknown[0]}'; {kdkit.suggest(unknown[0], self.joints)}"
+                )
+            a, b = (names.index(usual_name(name)) for name in pair)
+            order[a], order[b] = b, a
+        return order
+
+
+def usual_name(joint: str) -> str:
+    """`left_wrist`, from `LWrist`, `Wrist L` and so on."""
+    words = [word.lower() for word in re.findall(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+|[A-Z]|\d+|[^\W\d_]+", joint)]
+    sides = [side for side in ("left", "right") if side in words or side[0] in words]
+    return "_".join([*sides, *(word for word in words if word not in ("left", "right", "l", "r"))])
 
 
 @dataclass(frozen=True)
@@ -38,6 +61,8 @@ class Person:
     head_size: float = 0.0
     """What PCKh measures by, if known."""
     box_score: float = 1.0
+    image_size: tuple[int, int] | None = None
+    """Height and width, if the annotations give them."""
 
 
 @dataclass(frozen=True)

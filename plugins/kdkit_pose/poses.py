@@ -39,9 +39,9 @@ class Poses(PoseSource):
                 raise kdkit.KdkitError(f"{tree.path} has no '{name}'; {kdkit.suggest(name, known)}")
         found = {split: formats.read_annotations(tree.read(name), tree.where(name)) for split, name in names.items()}
         held_out = next((split for split in ("test", "val") if split in found), None)
-        if held_out and found[held_out].skeleton is formats.MPII:
+        for split in (s for s in found if found[s].skeleton is formats.MPII and kdkit.split_in_name(names[s]) == "val"):
             for name in [name for name in tree.names if name.lower().endswith(".mat") and "val" in name.lower()][:1]:
-                found[held_out] = formats.with_head_sizes(found[held_out], tree.read(name), tree.where(name))
+                found[split] = formats.with_head_sizes(found[split], tree.read(name), tree.where(name))
         if boxes := self.options.boxes:
             if not held_out:
                 raise kdkit.KdkitError("data.boxes needs a val or test file, for the images that the boxes are in")
@@ -53,9 +53,14 @@ class Poses(PoseSource):
         for name in tree.names:
             by_file[posixpath.basename(name).lower()].append(name)
         located, faults = [], []
+        folders = {posixpath.basename(posixpath.dirname(name)).lower() for name in tree.names} - {""}
         for person, split in zip(self.people, self.files, strict=True):
             wanted = "/" + posixpath.normpath(person.image.replace("\\", "/")).lower()
             matches = by_file[posixpath.basename(wanted)]
+            if posixpath.basename(posixpath.dirname(wanted)) in folders:  # it says where, and there is such a place
+                matches = [
+                    name for name in matches if f"/{name.lower()}".endswith("/".join(["", *wanted.split("/")[-2:]]))
+                ]
             for hint in (wanted, f"/{split}"):  # several folders may have a 0001.jpg
                 matches = [name for name in matches if hint in f"/{name.lower()}"] or matches
             located += matches[:1]
@@ -66,11 +71,15 @@ class Poses(PoseSource):
         if faults := list(dict.fromkeys(faults)):
             heading = f"{tree.path} lacks {len(faults)} of the images that its annotations name:"
             raise kdkit.KdkitError("\n  ".join([heading, *faults[: formats.MOST_FAULTS_SHOWN]]))
-        used = set(located)
-        names = [name for name in tree.names if name in used]
+        sizes = {name: person.image_size for name, person in zip(located, self.people, strict=True)}
+        names = [name for name in tree.names if name in sizes]
 
         def decode(row: int) -> np.ndarray:
-            return kdkit.decode_image(io.BytesIO(tree.read(names[row])))
+            content, size = tree.read(names[row]), sizes[names[row]]
+            for upright in (True, False):  # some tools annotate the pixels as they are stored
+                if size in (None, (image := kdkit.decode_image(io.BytesIO(content), upright)).shape[:2]):
+                    return image
+            raise ValueError(f"its height and width are {image.shape[:2]}, and its annotations say {size}")
 
         rows = {name: row for row, name in enumerate(names)}
         images = kdkit.Decoded(workspace, str(tree.path), names, decode, in_any_order=tree.reads_in_any_order)
@@ -81,7 +90,11 @@ class Poses(PoseSource):
         tree = kdkit.FileTree(path)
         name = next(iter(_annotation_files(tree).values()))
         formats.read_annotations(tree.read(name), tree.where(name))
-        return {"extends": "okdhp_lsp", "data": {"path": path.as_posix(), "annotations": None}, "baseline": True}
+        return {
+            "extends": "okdhp_lsp",
+            "data": {"use": "poses", "path": path.as_posix(), "annotations": None},
+            "baseline": True,
+        }
 
 
 def _annotation_files(tree: kdkit.FileTree) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from abc import abstractmethod
 from typing import Annotated, Any
 
@@ -24,11 +23,13 @@ Side = Annotated[int, Field(ge=16, le=2048, multiple_of=STRIDE)]
 
 class PoseSource(kdkit.DataSource):
     default_task = "heatmaps"
-    view_options = ("augment", "size")
+    view_options = ("augment", "size", "mirror")
 
     class Options(kdkit.Options):
         size: Annotated[list[Side], Field(min_length=2, max_length=2)] = Field(default=[256, 256])
         """The input's height and width."""
+        mirror: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = None
+        """The joints that trade places in a mirror image. By default those whose names differ in their side."""
         augment: Augment = Augment()
 
     def __init__(self, options: Any, workspace: kdkit.Workspace) -> None:
@@ -39,19 +40,18 @@ class PoseSource(kdkit.DataSource):
             if other.skeleton.joints != first.skeleton.joints:
                 raise kdkit.KdkitError(f"{first.origin} and {other.origin} have different joints")
         skeleton = first.skeleton
-        details = {"size": options.size, "edges": skeleton.edges, "mirrored_order": skeleton.mirrored_order}
-        self.spec = kdkit.DataSpec(skeleton.joints, details)
+        details = {"size": options.size, "mirrored_order": skeleton.mirrored_order(options.mirror)}
+        self.spec = kdkit.DataSpec(skeleton.joints, details, display={"edges": skeleton.edges})
         self.people = people = [person for split in self.annotations.values() for person in split.people]
         self.files = [split for split, annotations in self.annotations.items() for _ in annotations.people]
         """For each row, the key in `annotations` of the file that it is from."""
-        if not people:
-            raise kdkit.KdkitError(f"{first.origin} has nobody with a labelled joint")
+        for empty in (split for split in self.annotations.values() if not split.people):
+            raise kdkit.KdkitError(f"{empty.origin} has nobody with a labelled joint")
         self._images, self._image_rows = self.decode_images(workspace)
         self._boxes = np.array([person.box for person in people])
         heads = np.array([person.head_size for person in people])[:, None, None].repeat(len(skeleton.joints), 1)
         targets = np.concatenate([np.stack([person.keypoints for person in people]), heads], 2).astype(np.float32)
-        pairs = zip(self._images.digests[self._image_rows], self._boxes, strict=True)
-        digests = np.array([hashlib.sha256(image + box.tobytes()).digest()[:16] for image, box in pairs], "S16")
+        digests = self._images.digests[self._image_rows]  # nobody is held out whose picture is trained on
         ids = np.array([person.id for person in people])
         self.samples = kdkit.Samples(ids, targets, np.array(self.files), self._image_rows, digests)
 

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 
 import kdkit
 
+MOST_PIXELS_AT_ONCE = 2**23  # beyond this, padding a batch to its largest window costs too much memory
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -48,6 +50,10 @@ def warped(images: Sequence[np.ndarray], transforms: np.ndarray, size: Sequence[
     starts, ends = np.floor(corners.min(2)).astype(int).clip(0), np.ceil(corners.max(2)).astype(int).clip(0) + 1
     windows = [image[y0:y1, x0:x1] for image, (x0, y0), (x1, y1) in zip(images, starts, ends, strict=True)]
     rows, columns = np.max([window.shape[:2] for window in windows], axis=0).clip(1)
+    if len(windows) > 1 and len(windows) * rows * columns > MOST_PIXELS_AT_ONCE:
+        return torch.cat(
+            [warped([image], one[None], size, device) for image, one in zip(images, transforms, strict=True)]
+        )
     canvas = np.zeros((len(windows), rows, columns, 3), np.uint8)
     for position, window in enumerate(windows):
         canvas[position, : len(window), : window.shape[1]] = window

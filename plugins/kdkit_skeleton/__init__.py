@@ -25,6 +25,13 @@ def kdkit_students() -> list[type[kdkit.Student]]:
     return _architectures()
 
 
+@kdkit.hookimpl
+def kdkit_commands() -> list[Any]:
+    from kdkit_skeleton.commands import data
+
+    return [data]
+
+
 def _architectures() -> list[Any]:
     from kdkit_skeleton.models.ctrgcn import CTRGCN, TDGCN
     from kdkit_skeleton.models.signconv import SignConv

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 import kdkit
 from kdkit_skeleton.edge.selector import CHANNELS, LARGEST_FRACTION
+from kdkit_skeleton.reading.options import FileOptions
 
 FORMAT = 1
 
 _PER_CLIP = {"lengths": "iu", "labels": "iu", "signers": "iu", "splits": "U", "ids": "Uiu"}
 _NAMES = ("joints", "channels", "classes")
-_SPLIT_SPELLINGS = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,13 @@ class Clips:
     classes: list[str]
     lengths: np.ndarray
     labels: np.ndarray
+    """-1 is none."""
     signers: np.ndarray
     splits: np.ndarray
     ids: np.ndarray
     aspect: np.ndarray | None = None
+    fps: np.ndarray | None = None
+    estimator: np.ndarray | None = None
 
     @cached_property
     def _ends(self) -> np.ndarray:
@@ -50,6 +54,14 @@ class Clips:
             **aspect,
         }
 
+    def channel(self, name: str) -> int:
+        return [channel.lower() for channel in self.channels].index(name)
+
+    def save(self, file: IO[bytes]) -> None:
+        """Uncompressed."""
+        arrays = {key: value for key, value in vars(self).items() if key in self.__annotations__ and value is not None}
+        np.savez(file, format=FORMAT, **{key: value for key, value in arrays.items() if key != "origin"})
+
     @cached_property
     def has_square_units(self) -> bool:
         """Whether x and y are known to share a unit, being pixels or having an aspect. Judged on the first frames."""
@@ -57,22 +69,49 @@ class Clips:
         return self.aspect is not None or bool((np.abs(first) >= LARGEST_FRACTION).mean() > 0.05)
 
 
-def read_packed(path: Path) -> Clips:
-    arrays = kdkit.read_npz(path)
+def is_packed(path: Path) -> bool:
+    """Any .npz but one that plainly holds a single clip."""
+    if path.suffix.lower() != ".npz" or not path.is_file():
+        return False
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool({"lengths.npy", "labels.npy", "format.npy"} & set(archive.namelist()))
+    except zipfile.BadZipFile:
+        return True
+
+
+def read_packed(path: Path, options: FileOptions | None = None, origin: str | None = None) -> Clips:
+    """It does not read the keypoints, so it does not test their checksum; `kdkit.read_npz` does."""
+    arrays = kdkit.read_npz(path, verify=False)
+    if options:
+        if idle := [
+            key for key in ("labels", "class_names", "signer_pattern", "joints", "channels") if getattr(options, key)
+        ]:
+            raise kdkit.KdkitError(
+                f"{path} is packed clips, which carry their own names, so data.{idle[0]} has no effect"
+            )
+        arrays = ({"aspect": np.array(options.aspect)} if options.aspect else {}) | arrays
     _accept_other_forms(arrays)
     if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
         raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
     return Clips(
-        origin=str(path),
+        origin=origin or str(path),
         keypoints=arrays["keypoints"],
         **{key: arrays[key].tolist() for key in _NAMES},
         lengths=arrays["lengths"].astype(np.int64),
         labels=arrays["labels"].astype(np.int64),
         signers=arrays["signers"].astype(np.int64),
-        splits=np.array([_SPLIT_SPELLINGS[split.strip().lower()] for split in arrays["splits"].tolist()]),
+        splits=_spelt_alike(arrays["splits"]),
         ids=arrays["ids"].astype(str),
         aspect=arrays.get("aspect"),
+        fps=arrays.get("fps"),
+        estimator=arrays.get("estimator"),
     )
+
+
+def _spelt_alike(splits: np.ndarray) -> np.ndarray:
+    words, inverse = np.unique(splits, return_inverse=True)
+    return np.array([kdkit.split_named(word) or "" for word in words.tolist()], str)[inverse]
 
 
 def _accept_other_forms(arrays: dict[str, np.ndarray]) -> None:
@@ -115,10 +154,8 @@ def _value_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
     aspect = arrays.get("aspect", np.ones(len(ids)))
     wrong_clips = {
         "no frames": arrays["lengths"] < 1,
-        f"a label outside its {len(arrays['classes'])} classes": (labels < 0) | (labels >= len(arrays["classes"])),
-        "a split other than train, val or test": ~np.isin(
-            np.char.lower(np.char.strip(arrays["splits"])), list(_SPLIT_SPELLINGS)
-        ),
+        f"a label outside its {len(arrays['classes'])} classes": (labels < -1) | (labels >= len(arrays["classes"])),
+        "a split other than train, val or test": _spelt_alike(arrays["splits"]) == "",
         "an `aspect` that is not a positive number": ~(np.isfinite(aspect) & (aspect > 0)),
     }
     for fault, wrong in wrong_clips.items():

@@ -1,37 +1,78 @@
-"""Keypoint clips from a file."""
+"""Keypoint clips from files."""
 
+import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import AfterValidator
+import numpy as np
 
-from kdkit_skeleton.clips import Clips, read_packed
+import kdkit
+from kdkit_skeleton.clips import Clips, is_packed, read_packed
+from kdkit_skeleton.edge.formats import Hints
+from kdkit_skeleton.layouts import fitting_layout
+from kdkit_skeleton.reading.finding import TABLE_EXTENSIONS
+from kdkit_skeleton.reading.options import FileOptions
+from kdkit_skeleton.reading.packing import open_tree, pack
+from kdkit_skeleton.report import findings, read_for_a_look
 from kdkit_skeleton.source import ClipSource
 
 
 class Keypoints(ClipSource):
-    """Labelled keypoint clips, in kdkit's packed format."""
+    """Labelled keypoint clips: packed, or as estimators and data sets publish them."""
 
     name = "keypoints"
+    test_share = 0.15
 
-    class Options(ClipSource.Options):
-        # Resolved here, so that the file is fingerprinted rather than all that lies beside it.
-        path: Annotated[Path, AfterValidator(lambda path: path / "clips.npz" if path.is_dir() else path)]
-        """A packed .npz file, or a folder with a clips.npz."""
+    class Options(FileOptions, ClipSource.Options):
+        unlabelled: bool = False
+        """Let the training clips that have no label learn from the teachers, rather than leave them out."""
 
-    def read(self) -> Clips:
-        return read_packed(self.options.path)
+    def hints(self) -> Hints:
+        return self.options.hints(self.layout.joints, self.options.dimensions)
+
+    def read(self, workspace: kdkit.Workspace) -> Clips:
+        options, report = self.options, {}
+        if is_packed(options.path):
+            workspace(self._verify_checksums, "verified")
+            clips = read_packed(options.path, options)
+        else:
+            if options.path.suffix.lower() in TABLE_EXTENSIONS:
+                tree, names = open_tree(options.path)
+                self.contents = tree.digest(names)
+            folder = workspace(self._pack_into, f"packed {self.contents}")
+            clips, report = (
+                read_packed(folder / "clips.npz", origin=str(options.path)),
+                json.loads((folder / "report.json").read_bytes()),
+            )
+        if not (clips.labels >= 0).any() and workspace.task_kind == "classes":
+            raise kdkit.KdkitError(
+                f"none of the {len(clips.ids)} clips in {options.path} has a label, such as {clips.ids[0]}. "
+                "Put them in a folder for each class, or name a table or WLASL's JSON with data.labels"
+            )
+        for line in findings(clips, report):
+            kdkit.say(line)
+        return clips
+
+    def splits(self) -> np.ndarray:
+        return np.where((self.clips.labels >= 0) | self.options.unlabelled, self.clips.splits, "none")
+
+    def _verify_checksums(self, _: Path) -> None:
+        """It means reading the whole file, so the store remembers that it has been done."""
+        kdkit.read_npz(self.options.path)
+
+    def _pack_into(self, folder: Path) -> None:
+        with (folder / "clips.npz").open("wb") as file:
+            report = pack(self.options, self.hints(), self.layout.joints, file, folder)
+        (folder / "report.json").write_text(json.dumps(report), encoding="utf-8")
 
     @classmethod
     def recipe_for(cls, path: Path) -> dict[str, Any] | None:
-        joints = set(map(str.lower, read_packed(cls.Options(path=path).path).joints))
+        with read_for_a_look(FileOptions(path=path)) as (clips, _):
+            if (layout := fitting_layout(clips.joints)) is None or not clips.classes:
+                raise kdkit.KdkitError("its clips have no labels, or lack the joints of both sign27 and hands20")
         teacher = {"use": "signconv", "size": "m", "dropout": 0.5, "train": {"epochs": 150, "weight_decay": 0.3}}
         return {
-            "data": {
-                "use": "keypoints",
-                "path": path.as_posix(),
-                "layout": "sign27" if "nose" in joints else "hands20",
-            },
+            "data": {"use": "keypoints", "path": path.as_posix(), "layout": layout},
             "teachers": {f"teacher{seed}": teacher | {"seed": seed} for seed in (1, 2, 3)},
             "student": {"use": "signconv", "size": "s"},
             "logits": {"use": "mag"},

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
 import kdkit
+
+if TYPE_CHECKING:
+    from kdkit_skeleton.clips import Clips
 
 Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 
@@ -129,3 +132,30 @@ LayoutOption = Annotated[
 
 def resolve_layout(option: str | Layout) -> Layout:
     return option if isinstance(option, Layout) else {"sign27": SIGN27, "hands20": HANDS20}[option]
+
+
+def fitting_layout(joints: list[str]) -> str | None:
+    """The largest shipped layout whose joints are all among these."""
+    present = set(map(str.lower, joints))
+    return next((name for name in ("sign27", "hands20") if present >= set(resolve_layout(name).joints)), None)
+
+
+def preparer_settings(
+    layout: Layout, clips: Clips, frames: int, dimensions: int, hints: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    anchors, hands = layout.indices(layout.anchors), layout.hands()
+    # Two mirror-image hands and nothing else: no body says which is which.
+    loose = len(hands) == 2 and layout.mirrored_order()[anchors[0]] == anchors[1]
+    loose = loose and sum(map(len, hands)) == len(layout.joints)
+    return {
+        "frames": frames,
+        "dimensions": dimensions,
+        "joints": layout.joints,
+        "bones": layout.bones(),
+        "reference": layout.reference and layout.indices(layout.reference),
+        "hand_joints": [joint for hand in hands for joint in hand],
+        "loose_hands": anchors if loose else None,
+        "mirrored_order": layout.mirrored_order(),
+        "source": {"joints": clips.joints, "channels": clips.channels, "square": clips.has_square_units},
+        "hints": {"own": layout.joints, "dimensions": dimensions, "source": clips.joints} | (hints or {}),
+    }

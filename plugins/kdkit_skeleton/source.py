@@ -14,15 +14,24 @@ from pydantic import Field
 import kdkit
 from kdkit_skeleton import edge
 from kdkit_skeleton.clips import Clips
+from kdkit_skeleton.edge.formats import Hints
 from kdkit_skeleton.edge.preparer import MOST_FRAMES
 from kdkit_skeleton.edge.resample import blend, neighbours
-from kdkit_skeleton.layouts import LayoutOption, resolve_layout
+from kdkit_skeleton.layouts import LayoutOption, fitting_layout, preparer_settings, resolve_layout
 from kdkit_skeleton.views import Augment, view_joints, view_times
+
+SAM_SLR_FRAMES = 150
+AUTSL_SHOULDER_PIXELS = 93  # in SAM-SLR's 512-pixel frames, measured on one clip
 
 
 class ClipSource(kdkit.DataSource):
     view_options = ("augment", "frames")
+    group_noun = "signer"
     time_axis = 2
+
+    class Rendering(kdkit.Options):
+        frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] | None = None
+        units: Literal["shoulders", "sam_slr"] = "shoulders"
 
     class Options(kdkit.Options):
         layout: LayoutOption = "sign27"
@@ -36,53 +45,77 @@ class ClipSource(kdkit.DataSource):
     def __init__(self, options: Any, workspace: kdkit.Workspace) -> None:
         super().__init__(options, workspace)
         self.layout = resolve_layout(self.options.layout)
-        self.clips = clips = self.read()
+        self.rendering = self.Rendering()
+        self.clips = clips = self.read(workspace)
         self._check_names()
         details = {"layout": self.layout.model_dump(), "dimensions": self.options.dimensions}
-        self.spec = kdkit.DataSpec(clips.classes, details)
+        self.spec = kdkit.DataSpec(clips.classes, details, self.rendering.model_dump())
 
-        folder = workspace(self._normalise_into)
-        self._lengths = np.load(folder / "lengths.npy")
+        folder = workspace(self._normalise_into, self.contents)
+        with np.load(folder / "index.npz") as index:
+            self._lengths, digests, units = index["lengths"], index["digests"], index["units"]
+        # Data that is already at AUTSL's scale is left exactly as it is.
+        usual = float(np.median(units))
+        self._pixels_per_unit = (
+            units
+            if 2 / 3 < usual / AUTSL_SHOULDER_PIXELS < 3 / 2
+            else units * np.float32(AUTSL_SHOULDER_PIXELS / usual)
+        )
         self._starts = np.cumsum(self._lengths) - self._lengths
         shape = (self._lengths.sum(), len(self.layout.joints), self.options.dimensions + 1)
         self._frames = np.asarray(np.memmap(folder / "frames.bin", np.float32, "r", shape=shape))
-        digests = np.load(folder / "digests.npy")
-        self.samples = kdkit.Samples(clips.ids, clips.labels, clips.splits, clips.signers, digests)
+        self._confidences = np.asarray(np.memmap(folder / "confidences.bin", np.float16, "r", shape=shape[:2]))
+        self.samples = kdkit.Samples(
+            clips.ids, clips.labels.clip(0), self.splits(), clips.signers, digests, clips.labels >= 0
+        )
 
     @abstractmethod
-    def read(self) -> Clips: ...
+    def read(self, workspace: kdkit.Workspace) -> Clips: ...
 
     def raw(self, row: int) -> dict[str, Any]:
         return self.clips.raw(row)
 
+    def hints(self) -> Hints:
+        """What a bundle should know in order to read files like the training data's."""
+        return {}
+
+    def splits(self) -> np.ndarray:
+        return self.clips.splits
+
+    def caveats(self, rows: dict[str, np.ndarray]) -> list[str]:
+        if any((self.clips.signers[chosen] < 0).any() for chosen in rows.values()):
+            return [
+                "Some or all signers are unknown, so held-out clips may be by training signers: scores may be inflated."
+            ]
+        return super().caveats(rows)
+
     def edge(self) -> kdkit.Edge:
-        layout, clips = self.layout, self.clips
-        anchors, hands = layout.indices(layout.anchors), layout.hands()
-        # Two mirror-image hands and nothing else: no body says which is which.
-        loose = len(hands) == 2 and layout.mirrored_order()[anchors[0]] == anchors[1]
-        loose = loose and sum(map(len, hands)) == len(layout.joints)
-        settings = {
-            "frames": self.options.frames,
-            "dimensions": self.options.dimensions,
-            "joints": layout.joints,
-            "bones": layout.bones(),
-            "reference": layout.reference and layout.indices(layout.reference),
-            "hand_joints": [joint for hand in hands for joint in hand],
-            "loose_hands": anchors if loose else None,
-            "mirrored_order": layout.mirrored_order(),
-            "source": {"joints": clips.joints, "channels": clips.channels, "square": clips.has_square_units},
-        }
-        return kdkit.Edge(edge, settings)
+        if self.rendering.units != "shoulders":
+            raise kdkit.KdkitError("a model that reads SAM-SLR's pixels can teach, but a bundle cannot prepare those")
+        return kdkit.Edge(edge, self._settings())
+
+    def _settings(self) -> dict[str, Any]:
+        frames = self.rendering.frames or self.options.frames
+        return preparer_settings(self.layout, self.clips, frames, self.options.dimensions, self.hints())
 
     def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
-        times = np.linspace(0, 1, self.options.frames)
+        in_pixels, last = self.rendering.units == "sam_slr", self._lengths[rows, None] - 1
+        frames = self.rendering.frames or (SAM_SLR_FRAMES if in_pixels else self.options.frames)
+        # SAM-SLR keeps a clip's own speed, and repeats it to fill the frames.
+        times = np.arange(frames) % (last + 1) / last.clip(1) if in_pixels else np.linspace(0, 1, frames)
         if draws is not None:  # on the host, where the frames are
             times = view_times(self.options.augment, draws.on("cpu"), torch.from_numpy(times)).numpy()
-        before, after, fraction = neighbours(times, self._lengths[rows, None] - 1)
-        pair = [self._frames.take(frames + self._starts[rows, None], axis=0) for frames in (before, after)]
+        before, after, fraction = neighbours(times, last)
+        before, after = before + self._starts[rows, None], after + self._starts[rows, None]
+        pair = [self._frames.take(chosen, axis=0) for chosen in (before, after)]
         clips = blend(*(torch.from_numpy(array).to(device) for array in (*pair, fraction)))
+        if in_pixels:
+            nearer = np.where(fraction[..., 0, 0] < 0.5, before, after)
+            clips[..., -1] *= torch.from_numpy(self._confidences.take(nearer, axis=0)).to(device)
         if draws is not None:
             clips = view_joints(self.options.augment, draws, clips, self.layout)
+        if in_pixels:
+            clips[..., :-1] *= torch.from_numpy(self._pixels_per_unit[rows]).to(device)[:, None, None, None]
         return clips.permute(0, 3, 1, 2).contiguous().unsqueeze(4)
 
     def _check_names(self) -> None:
@@ -90,7 +123,7 @@ class ClipSource(kdkit.DataSource):
         if lacking := [name for name in self.layout.joints if name.lower() not in map(str.lower, clips.joints)]:
             raise kdkit.KdkitError(
                 f"{clips.origin} lacks the joints {kdkit.first_few(lacking)}; it has {kdkit.first_few(clips.joints)}. "
-                "Set data.layout to one that fits: sign27, hands20 or your own"
+                f"Set data.layout to one that fits: {fitting_layout(clips.joints) or 'your own'}"
             )
         if lacking := [axis for axis in "xyz"[: self.options.dimensions] if axis not in map(str.lower, clips.channels)]:
             raise kdkit.KdkitError(
@@ -99,20 +132,27 @@ class ClipSource(kdkit.DataSource):
             )
 
     def _normalise_into(self, folder: Path) -> None:
-        preparer, clips = edge.Preparer(self.edge().settings), self.clips
-        lengths, digests, faults = [], [], []
-        with (folder / "frames.bin").open("wb") as file, kdkit.track("Preparing clips", len(clips.ids)) as advance:
+        preparer, clips = edge.Preparer(self._settings()), self.clips
+        lengths, digests, units, faults = [], [], [], []
+        with (
+            (folder / "frames.bin").open("wb") as frames,
+            (folder / "confidences.bin").open("wb") as confidences,
+            kdkit.track("Preparing clips", len(clips.ids)) as advance,
+        ):
             for row, name in enumerate(clips.ids):
                 advance()
                 try:
-                    clip = preparer.normalise(clips.raw(row))
+                    clip, confidence, unit = preparer.measure(clips.raw(row))
                 except ValueError as error:
                     faults.append(f"{name}: {error}")
                     continue
-                file.write(clip.tobytes())
+                frames.write(clip.tobytes())
+                confidences.write(confidence.astype(np.float16).tobytes())
                 lengths.append(len(clip))
                 digests.append(hashlib.sha256(clip.tobytes()).digest()[:16])
+                units.append(unit)
         if faults:
             raise kdkit.KdkitError("\n  ".join([f"{clips.origin} has clips that cannot be used:", *faults]))
-        np.save(folder / "lengths.npy", lengths)
-        np.save(folder / "digests.npy", np.array(digests, "S16"))
+        np.savez(
+            folder / "index.npz", lengths=lengths, digests=np.array(digests, "S16"), units=np.array(units, np.float32)
+        )

@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
+import kdkit
 from kdkit_skeleton import puppet
 from kdkit_skeleton.clips import Clips
 from kdkit_skeleton.layouts import SIGN27
@@ -26,7 +27,7 @@ class SyntheticSigns(ClipSource):
         repeats: Annotated[PositiveInt, Field(le=100)] = 1
         """Clips of each sign by each signer."""
 
-    def read(self) -> Clips:
+    def read(self, workspace: kdkit.Workspace) -> Clips:
         options = self.options
         signs = [puppet.invent_sign(number) for number in range(options.classes)]
         signers = [puppet.invent_signer(number) for number in range(options.signers)]

@@ -47,7 +47,7 @@ def view_times(augment: Augment, draws: kdkit.Draws, even: Tensor) -> Tensor:
 
 
 def view_joints(augment: Augment, draws: kdkit.Draws, clips: Tensor, layout: Layout) -> Tensor:
-    """Mirrors, moves, shakes and drops the points of [batch, frames, joints, coordinates + seen]."""
+    """Mirrors, moves, shakes and drops the points of [batch, frames, joints, coordinates + seen or confidence]."""
     batch, frames, joints, channels = clips.shape
     dimensions = channels - 1
     mirrored = draws.chance("mirror", augment.mirror if layout.mirror else 0.0)
@@ -66,7 +66,7 @@ def view_joints(augment: Augment, draws: kdkit.Draws, clips: Tensor, layout: Lay
         "joints", augment.drop_joints, 1, joints
     )
     seen = clips[:, -1:] * ~dropped.reshape(batch, 1, -1)
-    return torch.cat([points * seen, seen], dim=1).unflatten(2, (frames, joints)).permute(0, 2, 3, 1)
+    return torch.cat([points * (seen > 0), seen], dim=1).unflatten(2, (frames, joints)).permute(0, 2, 3, 1)
 
 
 def _affine(augment: Augment, draws: kdkit.Draws, dimensions: int, mirrored: Tensor) -> Tensor:

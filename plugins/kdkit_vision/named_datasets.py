@@ -39,7 +39,10 @@ class TorchvisionDataset(ImageSource):
         def read(row: int) -> np.ndarray:
             return np.asarray(sets[rows[row][0]][rows[row][1]][0].convert("RGB"))
 
-        # torchvision checks its files against published sums, so a sample of them is enough to tell two sets apart.
+        # Sets that are not loose files are checked against published sums, so a sample tells two of them apart.
+        listed = (getattr(s, "samples", None) or getattr(s, "_image_files", []) for s in sets.values())
+        files = [entry[0] if isinstance(entry, tuple) else entry for entries in listed for entry in entries]
+        loose = kdkit.files_digest({str(number): file for number, file in enumerate(files)})
         sampled = (read(row).tobytes() for row in np.linspace(0, len(rows) - 1, 32).astype(int))
         return Listing(
             f"torchvision's {self.options.dataset}",
@@ -48,7 +51,7 @@ class TorchvisionDataset(ImageSource):
             ["train" if part == "unlabelled" else part for part, _ in rows],
             read,
             names and list(map(str, names)),
-            contents=hashlib.sha256(repr(targets).encode() + b"".join(sampled)).hexdigest(),
+            contents=hashlib.sha256(repr([loose, targets]).encode() + b"".join(sampled)).hexdigest(),
         )
 
     def _open_all(self) -> dict[str, Any]:

@@ -47,7 +47,7 @@ class ImageSource(kdkit.DataSource):
 
     def __init__(self, options: Any, workspace: kdkit.Workspace) -> None:
         super().__init__(options, workspace)
-        self._compares_views = workspace.task_kind == "embeddings"
+        self._compares_views = workspace.views_per_sample > 1
         listing = self.list_images(workspace.task_kind)
         self.contents = listing.contents
         targets, labelled, classes = kdkit.encode_targets(

@@ -18,7 +18,19 @@ from kdkit_contrastive.mlckd import Mlckd
 from kdkit_contrastive.probes import fit_probe, nearest_neighbours
 from kdkit_contrastive.seed import Seed
 from support.images import class_folders, write_image
-from support.runs import TINY_RESNET, TRAIN, entries, history, on_shapes, plan_of, refusal, same_weights, weights
+from support.runs import (
+    TINY_RESNET,
+    TRAIN,
+    entries,
+    history,
+    on_shapes,
+    own,
+    plan_of,
+    refusal,
+    same_weights,
+    untrained,
+    weights,
+)
 
 BRANCHES = {"head": {"branches": 2, "width": 16}}
 QUICK = TRAIN | {"epochs": 2, "validate_every": 2}
@@ -135,6 +147,19 @@ def test_shuffling_the_training_labels_changes_no_trained_weight(pretrained):
     assert all(same_weights(weights(runs[0], model), weights(runs[1], model)) for model in ("student", "teachers/a"))
 
 
+def test_a_teacher_is_compared_by_its_projection_whatever_its_width_and_otherwise_by_its_features(pretrained):
+    teachers = {"simclr": {"use": "run", "path": pretrained}, "classifier": untrained(own("Cnn", outputs=32))}
+    student = TINY_RESNET | {"head": {"width": 32}}
+    plan = plan_of(simclr(student=student, teachers=teachers, features={"use": "mlckd", "levels": "final"}))
+    assert (plan.reads["simclr"], plan.profiles["simclr"].shape.logits) == ([], (128,))
+    assert (plan.reads["classifier"], plan.profiles["classifier"].shape.logits) == (["pooled"], None)
+
+
+def test_other_data_is_read_by_the_source_that_fits_it_and_gets_a_test_split(pretrained):
+    class_folders(count=10)
+    assert list(kdkit.evaluate(pretrained, data=["pets"])["sets"]["pets"]["scores"]["student"]) == ["val", "test"]
+
+
 def test_similarities_span_the_ranks():
     student = {"use": "module", "factory": "support.own_code:cnn_without_batch_norm"}
     teachers = {"a": student | {"pretrained": True, "features_only": True}}
@@ -198,6 +223,7 @@ def test_the_backbone_alone_deploys_everywhere_and_the_probe_can_be_its_head(pre
     [
         ({"student": TINY_RESNET}, "the student has 0 branches and teacher 'a' 2"),
         ({"student": TINY_RESNET | {"head": {"branches": 5}}}, "`branches: 5` needs as many stages"),
+        ({"data": {"use": "dataset", "train": "support.own_code:points"}}, "this data's are all the same"),
         ({"logits": "aver"}, "'aver' does not suit the task 'contrastive'"),
     ],
 )

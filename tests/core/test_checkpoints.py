@@ -1,8 +1,10 @@
 """A checkpoint loads exactly, or the run stops."""
 
 import os
+from argparse import Namespace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -26,6 +28,7 @@ def with_teacher(checkpoint, **keys):
         lambda state: state,
         lambda state: {f"module._orig_mod.{key}": value for key, value in state.items()},
         lambda state: {"epoch": 3, "state_dict": {f"model.{key}": value for key, value in state.items()}},
+        lambda state: {"model_state": state, "best": np.float64(0.9), "args": Namespace(data=Path("x"))},
         lambda state: {key: value for key, value in state.items() if "num_batches" not in key},
     ],
 )
@@ -42,7 +45,7 @@ def test_a_loaded_teacher_scores_what_it_did_when_saved(trained, wrap):
         (lambda state: state | {"fc.bias": torch.ones(7)}, "fc.bias is [7], not [3]"),
         (lambda state: state | {"fc.bias": torch.full([3], torch.nan)}, "not finite: fc.bias"),
         (lambda state: {}, "missing: body.0.weight"),
-        (lambda state: [1, 2], "holds no state dict"),
+        (lambda state: [1, 2], "needs one state dict"),
     ],
 )
 def test_a_mismatched_checkpoint_stops_the_run_before_any_training(trained, spoil, cause):

@@ -111,7 +111,9 @@ def test_eval_on_other_data_matches_classes_by_name(cli, finished):
 
 
 def test_eval_never_scores_what_the_run_trained_on_as_held_out(cli):
-    result = kdkit.run(alone(data={"use": "keypoints", "path": pack(splits=["train"] * 24), "frames": 8}))
+    result = kdkit.run(
+        alone(data={"use": "keypoints", "path": pack(splits=["train"] * 24), "frames": 8, "test_share": 0})
+    )
     assert (result["data"]["train"], result["data"]["val"]) == (20, 4)
     for overrides in ([], ["data.seed=1", "data.validation_share=0.5"]):
         report = kdkit.evaluate(result["run"], overrides)

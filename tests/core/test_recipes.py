@@ -6,6 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import kdkit
+from kdkit.recipe.document import read_document
 from kdkit.recipe.validation import load_recipe
 from support.runs import ROOT, TOYS, alone, distilled, refusal, teacher, toy, write_recipe
 
@@ -169,7 +170,9 @@ def test_the_autsl_recipe_says_where_its_data_comes_from():
 def test_shipped_recipes_fit_the_schema_and_their_components(file, cli):
     schema, recipe = json.loads(cli("schema").out), YAML(typ="safe").load(file)
     jsonschema.validate(recipe, schema)
-    jsonschema.validate(resolved(file, *([] if file.stem == "quickstart" else [f"data.path={file}"])), schema)
+    absent = {"mlckd_stl10": "teachers.r50.path", "mlckd_imagenet": "teachers.r50.checkpoint"}
+    keys = [*["data.path"] * ("path" in read_document(file).values["data"]), *filter(None, [absent.get(file.stem)])]
+    jsonschema.validate(resolved(file, *(f"{key}={file}" for key in keys)), schema)
     for mistake in ({"student": {"use": "stagcn", "sise": "m"}}, {"logits": [{"use": "mag", "mask": "firm"}]}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(recipe | mistake, schema)

@@ -27,7 +27,10 @@ MODELS = ("student", "baseline", "teachers/a", "teachers/b")
 # Dropout, DropGraph, momentum, a moving average, a gate and projectors all have state that must survive.
 RECIPE = distilled(
     plugins=[TOYS],
-    teachers={"a": teacher(1), "b": {"use": "slgcn", "width": 0.25, "train": TRAIN | {"optimizer": "sgd"}}},
+    teachers={
+        "a": teacher(1),
+        "b": {"use": "slgcn", "width": 0.25, "expect": 0, "train": TRAIN | {"optimizer": "sgd"}},
+    },
     train=TRAIN | {"views": 2, "ema": 0.9},
     baseline=True,
     deploy={"use": "onnxruntime", "check_samples": 0},

@@ -1,5 +1,6 @@
 """What is reused, and what is made again."""
 
+import importlib
 import json
 import multiprocessing
 import re
@@ -57,7 +58,7 @@ def test_data_is_known_by_its_contents_and_not_its_path():
         shutil.copy("a.npz", f"folder/{name}")
     assert made(on("folder")) == (0, 0)
     assert made(on("folder"), "data.augment.jitter=0") == (2, 2)
-    assert len(entries("data")) == 1
+    assert len(list(Path(".kdkit/data").glob("*/frames.bin"))) == 1
     assert made(on(pack("a.npz", [random_clip(100 + seed) for seed in range(24)]))) == (2, 2)
 
 
@@ -86,10 +87,12 @@ def test_a_components_fingerprint_follows_its_imports(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     from mypack.main import Thing
 
-    digests = [modules_digest.__wrapped__(Thing.__module__)]
+    digests = [modules_digest(Thing.__module__)]
     for name in ("mypack/other", "myhelper", "mypack/numbers"):
-        Path(f"{name}.py").write_text("SIZE = 2", encoding="utf-8")
-        digests.append(modules_digest.__wrapped__(Thing.__module__))
+        Path(f"{name}.py").write_text("SIZE = 22", encoding="utf-8")
+        assert modules_digest(Thing.__module__) == digests[-1]  # the old code is still what would run
+        importlib.reload(importlib.import_module(name.replace("/", ".")))
+        digests.append(modules_digest(Thing.__module__))
     assert digests[0] == digests[1] != digests[2] != digests[3]
 
 
@@ -164,12 +167,12 @@ def test_a_truncated_entry_is_made_again():
 def test_deleting_the_store_loses_nothing_that_a_finished_run_needs(cli):
     result = kdkit.run(recipe := distilled(deploy={"use": "onnxruntime", "check_samples": 0}))
     listing = json.loads(cli("store", "--json").out)["entries"]
-    assert sorted(entry["kind"] for entry in listing) == ["data", *["models"] * 3, *["outputs"] * 4]
+    assert sorted(entry["kind"] for entry in listing) == ["data", *["models"] * 3, *["outputs"] * 4, *["scores"] * 2]
     assert re.search(r"outputs .* teacher a \(signconv\) +2 ", cli("store").out)
     assert "Deleted 0 entries" in cli("store", "--delete", "--unused", "1").out
     assert "Deleted 4 entries" in cli("store", "--delete", "--kind", "outputs").out
     Path(".kdkit/data/mine").mkdir()
-    assert "Deleted 4 entries" in cli("store", "--delete").out
+    assert "Deleted 6 entries" in cli("store", "--delete").out
 
     assert entries("data") == [Path(".kdkit/data/mine")]
     assert kdkit.run(recipe) == result

@@ -97,7 +97,7 @@ def test_scores_join_feature_strategies_without_features_and_are_blended_with_th
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"ids": IDS[1:], "scores": SCORES[1:]}, "no answer for 1 of the training samples: train/0"),
+        ({"ids": IDS[1:], "scores": SCORES[1:]}, "no answer for 1 of the training samples: train/0."),
         ({"ids": IDS, "scores": SCORES[1:]}, "96 ids, but scores of shape [95, 3]"),
         ({"ids": IDS[:1] * 96, "scores": SCORES}, "several rows for train/0"),
         ({"ids": IDS, "scores": SCORES * np.nan}, "not finite"),

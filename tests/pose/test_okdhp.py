@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,8 @@ def heatmap_step(width=8, joints=2, progress=1.0):
     target = torch.ones(3, joints, 3)
     target[0, 0, 2] = 0
     peers = [kdkit.Output(maps(), auxiliary=[maps()]), kdkit.Output(maps())]
-    return kdkit.Step.of(student, peers, target, progress, lambda fused: fused.square().mean())
+    step = replace(kdkit.Step.of(student, peers, progress=progress), supervised=lambda fused: fused.square().mean())
+    return replace(step, batch=kdkit.Batch.of(target, target))
 
 
 def okdhp(step, **options):
@@ -147,6 +149,7 @@ def test_a_frozen_pose_teacher_teaches_through_stored_heatmaps():
     [
         ({"student": HOURGLASS | {"depth": 4}}, "multiples of 64, not [32, 32]"),
         ({"teachers": {"b": BRANCH | {"shared": 2}}, "logits": "okdhp"}, "leave the student one of its 2 stacks"),
+        ({"teachers": {"b": BRANCH}}, "needs a `logits` or `features` strategy"),
         ({"student": "resnet"}, "heatmaps have the shape [5, 8, 8]"),
         ({"teachers": {"b": BRANCH}, "logits": "mag"}, "does not suit the task 'heatmaps'"),
     ],

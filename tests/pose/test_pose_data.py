@@ -14,7 +14,7 @@ from scipy.io import loadmat
 
 import kdkit
 from kdkit_pose import formats, metrics
-from support.poses import JOINTS, coco_folder, on_poses
+from support.poses import coco_folder, on_poses
 from support.runs import plan_of, refusal, shared
 
 
@@ -44,7 +44,7 @@ def test_targets_stay_on_their_joints_and_decode_back_with_left_and_right_swappe
 
 @given(st.floats(6, 9), st.floats(6, 9))
 def test_dark_finds_a_gaussians_centre_and_the_quarter_pixel_leans_towards_it(x, y):
-    spec = kdkit.DataSpec(["a"], {"size": [64, 64], "edges": [], "mirrored_order": [0]})
+    spec = kdkit.DataSpec(["a", "b"], {"size": [64, 64], "mirrored_order": [0, 1]})
     dark, quarter = (
         kdkit.build_task({"use": "heatmaps", "decoding": name, "sigma": 1.5}, spec) for name in ("dark", "quarter")
     )
@@ -55,7 +55,7 @@ def test_dark_finds_a_gaussians_centre_and_the_quarter_pixel_leans_towards_it(x,
 
 
 def test_the_loss_is_half_the_mean_squared_error_of_the_joints_that_count():
-    spec = kdkit.DataSpec(["a", "b"], {"size": [64, 64], "edges": [], "mirrored_order": [0, 1]})
+    spec = kdkit.DataSpec(["a", "b"], {"size": [64, 64], "mirrored_order": [0, 1]})
     task = kdkit.build_task({"use": "heatmaps", "decoding": "quarter"}, spec)
     batch, line = (
         kdkit.Batch.of(torch.zeros(1), torch.tensor([[[7.4, 7.6, 1], [3, 3, 0]]])),
@@ -84,11 +84,42 @@ def test_missing_images_and_malformed_annotations_are_all_named():
     )
 
 
-def test_sides_are_paired_by_name():
-    names = ["L_eye", "nose", "r_eye", "ear_left", "ear_right", "tail", "leg"]
-    assert formats.Skeleton(names, []).mirrored_order == [2, 1, 0, 4, 3, 5, 6]
-    assert formats.MPII.mirrored_order == [5, 4, 3, 2, 1, 0, 6, 7, 8, 9, 15, 14, 13, 12, 11, 10]
-    assert formats.Skeleton(JOINTS, []).mirrored_order == [0, 2, 1]
+def test_sides_are_paired_by_name_or_by_the_recipe():
+    names = ["LEye", "nose", "r_eye", "front_l_paw", "Front Right Paw", "tail", "leg", "LEFT_EAR", "earR"]
+    assert formats.Skeleton(names, []).mirrored_order() == [2, 1, 0, 4, 3, 5, 6, 8, 7]
+    assert formats.MPII.mirrored_order() == [5, 4, 3, 2, 1, 0, 6, 7, 8, 9, 15, 14, 13, 12, 11, 10]
+    misspelt = formats.Skeleton(["left_wrist", "rigth_wrist"], [])
+    assert misspelt.mirrored_order([misspelt.joints]) == [1, 0]
+    with pytest.raises(kdkit.KdkitError, match="left_wrist has no opposite"):
+        misspelt.mirrored_order()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda d: d["images"][2].update(width=240, height=216), "2.png: its height and width are (72, 80)"),
+        (lambda d: d["images"][2].update(id=3), "several images with the id 3"),
+        (lambda d: d["images"][2].update(file_name="more/2.png"), "more/2.png is missing"),
+        (lambda d: d["annotations"][2].update(category_id=1), "category_id 1 is not among"),
+        (lambda d: d["annotations"][2].update(keypoints=[0.4, 0.5, 2] * 3), "look like fractions"),
+        (lambda d: d.update(annotations=None), "is neither COCO's"),
+        (lambda d: d.update(annotations=[]), "has nobody with a labelled joint"),
+    ],
+)
+def test_annotations_that_do_not_fit_their_images_are_refused(spoil, cause):
+    spoil(document := coco_folder())
+    Path("people/more").mkdir()
+    shutil.copy("people/images/0.png", "people/more/other.png")
+    Path("people/train.json").write_text(json.dumps(document), encoding="utf-8")
+    assert cause in refusal(recipe())
+
+
+def test_a_held_out_person_whose_picture_is_trained_on_is_not_scored():
+    document = coco_folder()
+    for name, chosen in (("train", slice(8)), ("val", slice(6, 12))):
+        people = [entry | {"bbox": [20.01 + len(name), 18, 36, 40]} for entry in document["annotations"][chosen]]
+        Path(f"people/{name}.json").write_text(json.dumps(document | {"annotations": people}), encoding="utf-8")
+    assert plan_of(recipe()).data.duplicates == ["6.png#6", "7.png#7"]
 
 
 @pytest.mark.parametrize("share", [0.5, 0.1])
@@ -148,18 +179,21 @@ def test_real_mpii_and_coco_files_with_a_detectors_boxes_score_a_perfect_model_h
     for name in ("mpii", "coco"):
         shutil.copytree(shared(f"samples/pose/{name}"), name, copy_function=shutil.copyfile)
         Path(name).chmod(0o755)
+        Image.new("RGB", (64, 64)).save(Path(name, "blank.png"))
     people = json.loads(Path("mpii/mpii_val_first5.json").read_bytes())
-    Path("mpii/train.json").write_text(json.dumps([person | {"scale": 2} for person in people]), encoding="utf-8")
+    Path("mpii/train.json").write_text(
+        json.dumps([person | {"image": "blank.png"} for person in people]), encoding="utf-8"
+    )
     plan = plan_of(recipe("mpii", size=[256, 256]))
     assert plan.data.source.samples.targets[5, 0, :2].tolist() == [803, 710]
     assert perfect_scores(plan, "val") == {"pck": 1, "pckh": 1}
 
     document = json.loads(Path("coco/person_keypoints.json").read_bytes())
-    moved = [entry | {"bbox": [value + 1 for value in entry["bbox"]]} for entry in document["annotations"]]
-    Path("coco/train.json").write_text(json.dumps(document | {"annotations": moved}), encoding="utf-8")
+    blank = [{"id": image["id"], "file_name": "blank.png"} for image in document["images"]]
+    Path("coco/train.json").write_text(json.dumps(document | {"images": blank}), encoding="utf-8")
     files = {"train": "train.json", "val": "person_keypoints.json"}
     plan = plan_of(recipe("coco", size=[256, 192], annotations=files, boxes="coco/person_detections.json"))
     assert (len(plan.data.rows["val"]), perfect_scores(plan, "val")["ap"]) == (12, pytest.approx(1))
     detected = perfect_scores(plan, "test")
     assert "pck" not in detected and 0.8 < detected["ap50"] <= 1
-    assert Image.fromarray(plan.data.source.raw(0)["image"]).size == (640, 425)
+    assert Image.fromarray(plan.data.source.raw(0)["image"]).size == (64, 64)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import kdkit
-from kdkit.pipeline.splits import split_rows
+from kdkit.pipeline.splits import split_rows as split_with
 from support.clips import inputs, open_source, pack, random_clip
 from support.runs import alone, refusal, shared
 
@@ -49,7 +49,7 @@ def test_a_folder_other_spellings_and_fortran_order_give_the_same():
         ({"labels": np.arange(24) % 3 + 1}, "outside its 3 classes: clip2, clip5"),
         ({"labels": np.zeros(24)}, "list of integers"),
         ({"lengths": np.full(24, 2)}, "make (48, 27, 2)"),
-        ({"splits": ["dev"] * 24}, "split other than"),
+        ({"splits": ["holdout"] * 24}, "split other than"),
         ({"ids": ["same"] * 24}, "`ids` repeats same"),
         ({"aspect": np.zeros(24)}, "`aspect`"),
         ({"classes": np.array(["a", "b", None], object)}, "Python objects"),
@@ -94,7 +94,11 @@ def test_a_damaged_file_is_refused_and_never_misread(save):
 def test_a_header_that_claims_a_huge_array_is_refused_without_allocating_it():
     with zipfile.ZipFile("huge.npz", "w", zipfile.ZIP_DEFLATED) as archive, archive.open("keypoints.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (10**12, 27, 2)})
-    assert "shorter than its shape" in refusal(on("huge.npz"))
+    assert "cut short" in refusal(on("huge.npz"))
+
+
+def split_rows(samples, share, seed):
+    return split_with(samples, {"val": share, "test": 0}, seed, None, True)
 
 
 def samples(signers):

@@ -43,11 +43,11 @@ def pack(path="clips.npz", clips=None, save=np.savez, **changes):
 
 
 def open_source(path, **options):
-    def workspace(fill):
-        fill(folder := Path(tempfile.mkdtemp(dir=".")))
+    def obtain(fill, _):
+        fill(folder := Path(tempfile.mkdtemp(prefix=".store", dir=".")))
         return folder
 
-    return Keypoints(Keypoints.Options(path=path, **options), workspace)
+    return Keypoints(Keypoints.Options(path=path, **options), kdkit.Workspace(obtain, 2**40))
 
 
 def inputs(source, rows, view=None, seed=0):

@@ -18,7 +18,7 @@ def write_image(path, colour, seed=0, shape=(20, 24)):
 def class_folders(root="pets", splits=("",), count=6):
     """Gives (path from `root`, class, split) for each image."""
     rows = [
-        (Path(split, name, f"{name}{split}{number}.png").as_posix(), name, split)
+        (Path(split, name, f"{name}{Path(split).name}{number}.png").as_posix(), name, split)
         for split in splits
         for name in COLOURS
         for number in range(count)

@@ -64,7 +64,9 @@ def test_every_layout_gives_the_same_samples():
     ("task", "header", "cells", "first"),
     [
         ("multilabel", "path,tags", ["b|a", "", "a"], [1, 1]),
-        ("multilabel", "path,tags", ["b a", "b", "a"], [1, 1]),
+        ("multilabel", "path,tags", ["\"['stop sign', 'a']\"", "['a']", "[]"], [1, 1]),
+        ("classification", "path,label,is_valid", ["7.0,False", "7,True", "2,false"], "7"),
+        ("classification", "path,label", ["Cat", "cat", "dog"], "Cat"),
         ("multilabel", "path,a,b", ["0,1", "1,1", "0,0"], [0, 1]),
         ("regression", "path,age,weight", ["3,0.5", "1,2", "4,1e1"], [3, 0.5]),
         ("regression", "path,label", ["3", "1", "4"], [3]),
@@ -109,7 +111,7 @@ def test_all_bad_images_are_named_together():
 def test_a_faulty_table_is_refused_with_its_line(text, cause):
     class_folders()
     Path("pets/t.csv").write_text(text, encoding="utf-8")
-    assert cause in refusal(recipe("pets"))
+    assert cause in refusal(recipe("pets/t.csv"))
 
 
 def test_folders_that_could_mislead_are_refused():
@@ -174,3 +176,26 @@ def test_a_torchvision_set_by_name():
     )
     assert "data.download=true" in refusal(on_shapes(data={"use": "torchvision", "dataset": "CIFAR10"}))
     assert "did you mean 'cifar10'" in refusal(on_shapes(data={"use": "torchvision", "dataset": "cifar-10"}))
+
+
+def test_folders_are_read_as_their_makers_meant_them():
+    for name in ("train", "10", "2"):
+        for number in range(4):
+            write_image(f"things/{name}/{number}.png", (99, 99, 99), 10 * len(name) + number)
+    Path("things/licences.csv").write_text("file,source\n10/0.png,flickr\n2/0.png,web", encoding="utf-8")
+    assert plan_of(recipe("things")).data.spec.classes == ["10", "2", "train"]
+    class_folders("intel", ("seg_train/seg_train", "seg_test/seg_test"))
+    assert sorted(set(read("intel").values())) == [(name, split) for name in COLOURS for split in ("test", "train")]
+
+
+def test_a_group_on_both_sides_of_a_split_is_reported():
+    rows = [(file, name, name) for file, name, _ in class_folders()]
+    Path("pets/t.csv").write_text(table(rows, "path,label,patient"), encoding="utf-8")
+    assert "100% of val is from a group that is also trained on" in plan_of(recipe("pets")).data.summary()["caveats"][0]
+
+
+def test_labels_with_spaces_need_a_separator():
+    rows = [(file, f"{name} fur") for file, name, _ in class_folders()]
+    Path("pets/t.csv").write_text(table(rows, "path,tags"), encoding="utf-8")
+    assert "'cat fur' could be one label or several" in refusal(recipe("pets", "multilabel"))
+    assert next(iter(read("pets", task="multilabel", separator=" ").values()))[0] == [1, 0, 1, 0]

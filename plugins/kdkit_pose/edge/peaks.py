@@ -12,7 +12,7 @@ _LEFT, _RIGHT, _MIDDLE = (0, 160, 255), (255, 120, 0), (255, 255, 255)
 
 class Decoder:
     def __init__(self, settings: Dict[str, Any]) -> None:
-        self.joints, self.edges = settings["joints"], settings["edges"]
+        self.joints, self.edges = settings["joints"], settings.get("edges", [])
         self.mirrored_order = settings["mirrored_order"]
         self.dark = settings["decoding"] == "dark"
         lines = [np.arange(side // STRIDE, dtype=np.float32) for side in settings["size"]]

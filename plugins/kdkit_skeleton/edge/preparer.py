@@ -4,7 +4,7 @@ from typing import Any, Dict, List, Tuple
 
 import numpy as np
 
-from .files import read_clips
+from .formats import read_clips
 from .hands import swapped_frames
 from .resample import blend, neighbours
 from .selector import Selector
@@ -19,6 +19,7 @@ class Preparer:
 
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.times = np.linspace(0, 1, settings["frames"])
+        self.hints = settings["hints"]
         self.selector = Selector(settings)
         self.parents, self.children = np.array(settings["bones"]).T
         self.reference = settings["reference"]
@@ -27,7 +28,7 @@ class Preparer:
         self.mirrored_order = np.array(settings["mirrored_order"])
 
     def read(self, path: str) -> List[Tuple[str, Any]]:
-        return read_clips(path)
+        return read_clips(path, self.hints)
 
     def prepare(self, raw: Any) -> Tuple[np.ndarray, None]:
         """[coordinates + 1, frames, joints, 1] from an array or a dict; see `normalise`.
@@ -48,10 +49,15 @@ class Preparer:
         `raw` is [frames, joints, channels], or a dict with that as `keypoints`, and optionally `joints` and
         `channels` (names) and `aspect` (width over height, where x and y are fractions of each).
         """
-        points, seen = self.selector.select(raw if isinstance(raw, dict) else {"keypoints": raw})
+        return self.measure(raw)[0]
+
+    def measure(self, raw: Any) -> Tuple[np.ndarray, np.ndarray, float]:
+        """The normalised clip, and what that loses: each point's confidence, and its unit in the raw clip's."""
+        points, confidence = self.selector.select(raw if isinstance(raw, dict) else {"keypoints": raw})
+        seen = confidence > 0
         active = np.flatnonzero(seen.take(self.hands, 1).any(1) if len(self.hands) else seen.any(1))
         if len(active):
-            points, seen = points[active[0] : active[-1] + 1], seen[active[0] : active[-1] + 1]
+            points, seen, confidence = (array[active[0] : active[-1] + 1] for array in (points, seen, confidence))
         centre, unit = self._frame_of_reference(points, seen)
         clip = np.empty((*seen.shape, points.shape[2] + 1), np.float32)
         for axis in range(points.shape[2]):
@@ -62,7 +68,8 @@ class Preparer:
             swapped = swapped_frames(roots[:, :, :-1] * BONES_PER_UNIT, roots[:, :, -1] > 0)
             if swapped.any():
                 clip[swapped] = clip[swapped].take(self.mirrored_order, 1)
-        return clip
+                confidence[swapped] = confidence[swapped].take(self.mirrored_order, 1)
+        return clip, confidence, unit
 
     def _frame_of_reference(self, points: np.ndarray, seen: np.ndarray) -> Tuple[np.ndarray, float]:
         """One origin and unit for the whole clip, so that movement within it is kept."""

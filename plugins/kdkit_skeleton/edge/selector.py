@@ -14,15 +14,20 @@ LARGEST_FRACTION = 4.0
 Names = Optional[Tuple[str, ...]]
 
 
+def are_fractions(points: np.ndarray) -> bool:
+    return bool(np.fmax.reduce(np.abs(points), axis=None) < LARGEST_FRACTION)
+
+
 class Selector:
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.joints = settings["joints"]
         self.axes = list(AXES[: settings["dimensions"]])
         self.source = settings["source"]
+        self.usual_aspect = settings["hints"].get("aspect")
         self._columns: Dict[Tuple[Any, ...], np.ndarray] = {}
 
     def select(self, raw: Dict[str, Any]) -> Tuple[np.ndarray, np.ndarray]:
-        """Points [frames, joints, coordinates] in square units, zero where missing; and which are seen."""
+        """Points [frames, joints, coordinates] in square units, zero where missing; and their confidences, likewise."""
         keypoints = _keypoints(raw)
         key = (keypoints.shape[1:], _names(raw, "joints"), _names(raw, "channels"))
         if key not in self._columns:
@@ -37,11 +42,13 @@ class Selector:
             raise ValueError("none of the layout's joints is seen in any frame")
         points = np.where(seen[:, :, None], values, 0.0)[:, :, :dimensions]
         points[:, :, ::2] *= self._aspect(raw.get("aspect"), points)  # depth is in x's unit
-        return points, seen
+        confidence = values[:, :, -1] if values.shape[2] > dimensions else 1.0
+        return points, np.where(seen, np.fmin(confidence, 2.0), 0.0)  # a confidence of NaN says nothing against a point
 
     def _aspect(self, given: Any, points: np.ndarray) -> float:
         """Pixels are square. Fractions of a frame are not, and a wrong guess would stretch every sign."""
-        fractions = np.abs(points[:, :, :2]).max() < LARGEST_FRACTION
+        fractions = are_fractions(points[:, :, :2])
+        given = self.usual_aspect if given is None and fractions else given
         if given is None:
             if fractions and self.source["square"]:
                 raise ValueError("x and y look like fractions of the frame, so the clip needs its `aspect`")
@@ -70,6 +77,8 @@ class Selector:
 
 
 def _keypoints(raw: Dict[str, Any]) -> np.ndarray:
+    if "fault" in raw:
+        raise ValueError(raw["fault"])
     if "keypoints" not in raw:
         raise ValueError("a clip given as a dict needs `keypoints`")
     for key in raw.keys() - KEYS:  # other keys are the user's own, but a near miss would be ignored in silence

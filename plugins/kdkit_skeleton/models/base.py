@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 import kdkit
-from kdkit_skeleton.layouts import Layout, resolve_layout
-from kdkit_skeleton.models.streams import Stream, Streams
+from kdkit_skeleton.layouts import SIGN27, Layout, resolve_layout
+from kdkit_skeleton.models.streams import SamSlrStream, Stream, Streams
 
 StreamNames = Annotated[list[Stream], Field(min_length=1)]
 Width = Annotated[float, Field(gt=0, le=16)]
@@ -24,8 +24,13 @@ class SkeletonModel(kdkit.Architecture):
         self.layout = resolve_layout(layout if isinstance(layout, str) else Layout.model_validate(layout))
         super().__init__(options, data)
 
-    def input_streams(self) -> Streams:
-        return Streams(self.options.streams, self.layout, self.data.details.get("dimensions", 2))
+    def input_streams(self) -> Any:
+        names, dimensions = self.options.streams, self.data.details.get("dimensions", 2)
+        if self.rendering.get("units") != "sam_slr":
+            return Streams(names, self.layout, dimensions)
+        if self.layout != SIGN27 or dimensions != 2 or len(names) > 1 or names == ["local"]:
+            raise kdkit.KdkitError("SAM-SLR's models read one of its four `streams`, on the layout sign27 in 2-D")
+        return SamSlrStream(names[0], self.layout)
 
 
 def scaled(channels: int, width: float, multiple: int = 8) -> int:

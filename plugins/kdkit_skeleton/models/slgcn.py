@@ -97,5 +97,8 @@ class SLGCN(gcn.GraphModel):
                 layer.graphs_learn = epoch > 0
 
     def adapt_checkpoint(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-        # The official model saves constants as parameters.
+        # Only the official model saves these constants, and it learned on its own feeder's pixels.
+        if any(key.endswith(".eyes") for key in weights):
+            self.rendering = self.origin["rendering"] = self.data.rendering_for({"units": "sam_slr"})
+            self.module.streams = self.input_streams()
         return {key: value for key, value in weights.items() if not key.endswith((".eyes", ".A"))}

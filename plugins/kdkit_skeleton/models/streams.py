@@ -66,3 +66,22 @@ class Streams(nn.Module):
         if name.startswith("bone"):
             points, seen = self.bones(points, seen)
         return motion(points, seen) if name.endswith("motion") else points
+
+
+class SamSlrStream(nn.Module):
+    """One stream as SAM-SLR's feeder gives it: differences of all three channels, centred on the nose's mean."""
+
+    channels = 3
+
+    def __init__(self, name: Stream, layout: Layout) -> None:
+        super().__init__()
+        self.name = name
+        self.bones = Offsets(layout.parents())
+
+    def forward(self, clips: Tensor) -> Tensor:
+        with torch.autocast(clips.device.type, enabled=False):
+            x = F.linear(clips, self.bones.picks) if self.name.startswith("bone") else clips
+            x = motion(x, torch.ones_like(x)) if self.name.endswith("motion") else x
+            nose = x[:, :2, :, :1].mean(2, keepdim=True)
+            centring = nose if self.name == "joint" else F.pad(nose, (0, x.shape[3] - 1))
+            return torch.cat([x[:, :2] - centring, x[:, 2:]], 1)

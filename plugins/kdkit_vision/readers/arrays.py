@@ -35,10 +35,19 @@ def list_arrays(path: Path) -> Listing:
         str(path),
         [f"{split}/{index}" for split, index in rows],
         targets,
-        [split for split, _ in rows],
+        _listed_splits(arrays, len(rows), path) or [split for split, _ in rows],
         lambda row: _as_bytes(images[rows[row][0]][rows[row][1]]),
         arrays["classes"].astype(str).tolist() if "classes" in arrays else None,
     )
+
+
+def _listed_splits(arrays: dict[str, np.ndarray], count: int, path: Path) -> list[str] | None:
+    if (listed := arrays.get("split", arrays.get("splits"))) is None:
+        return None
+    splits = [kdkit.split_named(word) or "" for word in listed.astype(str).ravel().tolist()]
+    if len(splits) != count or not all(splits):
+        raise kdkit.KdkitError(f"{path}: `split` needs train, val or test for each of its {count} images")
+    return splits
 
 
 def _as_pixels(images: np.ndarray, path: Path) -> np.ndarray:

@@ -18,10 +18,14 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
     while all(folders) and len({parts[0] for parts in folders}) == 1 and not _split_of(folders[0][0]):
         folders = [parts[1:] for parts in folders]
     splits = [_split_of(parts[0]) if parts else None for parts in folders]
-    if by_split := "train" in splits or all(splits):
+    # A class may be called `train`, but a class has no folders of its own.
+    if by_split := all(splits) or any(
+        split == "train" and parts[1:] for split, parts in zip(splits, folders, strict=True)
+    ):
         if strays := sorted({posixpath.dirname(n) or n for n, split in zip(names, splits, strict=True) if not split}):
             raise kdkit.KdkitError(f"{tree.path} has images outside train, val and test: {kdkit.first_few(strays)}")
-        folders = [[] if parts[0].lower() in UNLABELLED_FOLDERS else parts[1:] for parts in folders]
+        inner = (parts[2:] if parts[1:2] == parts[:1] and parts[2:] else parts[1:] for parts in folders)
+        folders = [[] if split == "unlabelled" else parts for split, parts in zip(splits, inner, strict=True)]
     targets = [parts[0] if parts and labelled else None for parts in folders]
     chosen = [split if by_split and split in ("val", "test") else "train" for split in splits]
     _require_one_vocabulary(tree, targets, chosen)
@@ -31,12 +35,13 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
         targets,
         chosen,
         lambda row: kdkit.decode_image(io.BytesIO(tree.read(names[row]))),
+        sorted(filter(None, set(targets))),  # as torchvision's ImageFolder has them, with 10 before 2
         reads_in_any_order=tree.reads_in_any_order,
     )
 
 
 def _split_of(folder: str) -> str | None:
-    return "unlabelled" if folder.lower() in UNLABELLED_FOLDERS else kdkit.split_named(folder)
+    return "unlabelled" if folder.lower() in UNLABELLED_FOLDERS else kdkit.split_in_name(folder)
 
 
 def _require_one_vocabulary(tree: kdkit.FileTree, targets: list[str | None], splits: list[str]) -> None:

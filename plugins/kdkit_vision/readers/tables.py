@@ -19,7 +19,11 @@ GROUP_COLUMNS = ("group", "patient", "patient_id", "subject")
 
 
 def list_table(
-    tree: kdkit.FileTree | None, source: Path | list[str], task_kind: str | None, labels: list[str] | None
+    tree: kdkit.FileTree | None,
+    source: Path | list[str],
+    task_kind: str | None,
+    labels: list[str] | None,
+    separator: str | None,
 ) -> Listing:
     """`source` is a table's own path, or the names of tables in `tree`: one, or one for each split."""
     tables = [source.name] if isinstance(source, Path) else source
@@ -34,7 +38,7 @@ def list_table(
         table = kdkit.read_table(files.read(name), files.where(name), [*FILE_COLUMNS, *LABEL_COLUMNS, *(labels or [])])
         if (file_column := table.find(FILE_COLUMNS) if table.header else 0) is None:
             raise kdkit.KdkitError(f"{table.origin} needs a column `path`; it has {kdkit.first_few(table.header)}")
-        names += _located(table, file_column, files, posixpath.dirname(name))
+        names += _located(table, file_column, files, posixpath.dirname(name), split)
         own, classes = _targets(table, file_column, task_kind, labels, classes)
         targets += own
         splits += table.splits() or [split or "train"] * len(own)
@@ -42,7 +46,7 @@ def list_table(
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise kdkit.KdkitError(f"{table.origin} lists these images more than once: {kdkit.first_few(repeated)}")
     if task_kind == "labels" and classes is None:
-        targets, classes = _as_flags(targets)
+        targets, classes = _as_flags(targets, splits, separator, table.origin)
     order = (
         list(range(len(names))) if files.reads_in_any_order else np.argsort(list(map(files.position, names))).tolist()
     )
@@ -60,7 +64,7 @@ def list_table(
     )
 
 
-def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str) -> list[str]:
+def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str, split: str | None) -> list[str]:
     """A path is from the table's folder. A bare name, with or without its extension, may lie anywhere below."""
     by_ending: dict[str, list[str]] = defaultdict(list)
     found, faults = [], []
@@ -73,6 +77,7 @@ def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str
             for ending in _endings(other) if other.lower().endswith(kdkit.IMAGE_EXTENSIONS) else ():
                 by_ending[ending].append(other)
         matches = by_ending[given.lower()]
+        matches = [m for m in matches if split and split in map(kdkit.split_in_name, m.split("/")[:-1])] or matches
         found += matches[:1]
         if len(matches) != 1:
             faults.append(
@@ -103,7 +108,7 @@ def _targets(
                 f"{table.origin} could have its class in any of {several}. "
                 "Name the column with data.labels, or set `task` to multilabel or regression"
             )
-        return [cell or None for cell in table.column(columns[0])], None
+        return [cell or None for cell in table.labels(columns[0])], None
     if task_kind == "labels" and len(columns) == 1 and not set(table.column(columns[0])) <= {"0", "1"}:
         return table.column(columns[0]), None
     names = [table.header[column] if table.header else str(column) for column in columns]
@@ -127,9 +132,21 @@ def _label_columns(table: kdkit.Table, file_column: int, labels: list[str] | Non
     return [column for column in range(width) if column not in others and (not table.header or table.header[column])]
 
 
-def _as_flags(cells: list[str | None]) -> tuple[list[Any], list[str]]:
-    """From lists of labels in one cell. An empty cell means that none applies."""
-    separator = r"\s*[;|,]\s*" if any(re.search("[;|,]", cell or "") for cell in cells) else r"\s+"
-    lists = [None if cell is None else set(re.split(separator, cell)) - {""} for cell in cells]
+def _as_flags(cells: list[Any], splits: list[str], separator: str | None, origin: str) -> tuple[list[Any], list[str]]:
+    """From lists of labels in one cell. An empty cell means that none applies, unless its whole split is empty."""
+    filled = {split for cell, split in zip(cells, splits, strict=True) if cell}
+    spaced = next((cell for cell in cells if cell and " " in cell), None)
+    if spaced and not separator and not any(re.search(r"[;|,\[]", cell or "") for cell in cells):
+        raise kdkit.KdkitError(f"{origin}: '{spaced}' could be one label or several; set data.separator to ' ' or ';'")
+    lists = [
+        {name.strip(" []'\"") for name in re.split(re.escape(separator) if separator else "[;|,]", cell)} - {""}
+        if cell is not None and split in filled
+        else None
+        for cell, split in zip(cells, splits, strict=True)
+    ]
     classes = kdkit.in_natural_order(list({name for names in lists for name in names or ()}))
     return [None if names is None else [name in names for name in classes] for names in lists], classes
+
+
+def has_label_column(tree: kdkit.FileTree, name: str) -> bool:
+    return kdkit.read_table(tree.read(name), tree.where(name), LABEL_COLUMNS).find(LABEL_COLUMNS) is not None

@@ -1,0 +1,135 @@
+"""Sorts a tree's files into clips and everything else, and reads the clips one at a time."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+import kdkit
+from kdkit_skeleton.edge import formats
+from kdkit_skeleton.edge.formats import Clip, Hints, arrays, pickles
+
+TABLE_EXTENSIONS = (".csv", ".tsv", ".txt")
+_SAM_SLR_DATA = re.compile(r"(?P<split>.*?)_?data_(?P<stream>joint|bone|joint_motion|bone_motion)\.npy", re.IGNORECASE)
+
+
+@dataclass
+class Finder:
+    tree: kdkit.FileTree
+    names: list[str]
+    hints: Hints
+    documents: dict[str, Any] = field(default_factory=dict)
+    """JSON files that turned out to hold no clip; they may hold labels."""
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.tables = [name for name in self.names if name.lower().endswith(TABLE_EXTENSIONS)]
+        candidates = [name for name in self.names if name.lower().endswith(formats.CLIP_EXTENSIONS)]
+        self._sam_slr, candidates = self._sort_out_sam_slr(candidates)
+        self.units = self._grouped(candidates)
+        """Each clip's name, with its one file or its frames' files."""
+
+    def __len__(self) -> int:
+        return len(self.units) + len(self._sam_slr)
+
+    def clips(self, advance: Any) -> Iterator[tuple[str, Clip]]:
+        """A faulty one is `{"fault": cause}`."""
+        for data, labels in self._sam_slr.items():
+            yield from self._sam_slr_clips(data, labels)
+            advance()
+        for name in self.units:
+            yield from self.read(name)
+            advance()
+
+    def read(self, name: str) -> list[tuple[str, Clip]]:
+        files = self.units[name]
+        try:
+            if files != [name]:
+                return [(name, formats.parse_frames([(file, self.tree.read(file)) for file in files], self.hints))]
+            found = formats.parse_file(name, self.tree.read(name), self.hints)
+        except formats.NotAClip as other:
+            self.documents[name] = other.value
+            return []
+        except (ValueError, kdkit.KdkitError) as error:
+            return [(name, {"fault": str(error)})]
+        return [(own or name, clip) for own, clip in found]
+
+    def _grouped(self, names: list[str]) -> dict[str, list[str]]:
+        frames: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        for name in names:
+            folder, file = posixpath.split(name)
+            if frame := formats.frame_number(file):
+                own = frame[0] if frame[0] != posixpath.basename(folder) else ""
+                frames[posixpath.join(folder, own).rstrip("/") or self.tree.path.name].append((frame[1], name))
+        units = {}
+        for clip, numbered in frames.items():
+            files = [name for _, name in sorted(numbered)]
+            if files[0].lower().endswith(".json") or any(formats.is_one_frame(self.tree.read(f)) for f in files[:3]):
+                units[clip] = files
+        taken = {name for files in units.values() for name in files}
+        units |= {name: [name] for name in names if name not in taken}
+        order = {name: position for position, name in enumerate(names)}
+        return dict(sorted(units.items(), key=lambda unit: order[unit[1][0]]))
+
+    def _sort_out_sam_slr(self, names: list[str]) -> tuple[dict[str, str], list[str]]:
+        """Each split's joint array with its label pickle, and the files that are not SAM-SLR's."""
+        streams = {name: found for name in names if (found := _SAM_SLR_DATA.fullmatch(posixpath.basename(name)))}
+        if not streams:
+            return {}, names
+        folders = {posixpath.dirname(name) for name in streams}
+        labels = [name for name in names if name.lower().endswith(".pkl") and posixpath.dirname(name) in folders]
+        pairs = {}
+        for name, found in streams.items():
+            if found["stream"].lower() == "joint" and (split := kdkit.split_named(found["split"])):
+                own = [
+                    n
+                    for n in labels
+                    if posixpath.dirname(n) == posixpath.dirname(name) and kdkit.split_in_name(n) == split
+                ]
+                if not own:
+                    raise kdkit.KdkitError(
+                        f"{self.tree.where(name)} needs its clips' names beside it, in {split}_label.pkl"
+                    )
+                pairs[name] = min(own, key=lambda n: ("pseudo" in n.lower(), "gt" not in posixpath.basename(n).lower()))
+        if not pairs or (
+            any("train_val" in name.lower() for name in streams) and "train" not in map(kdkit.split_in_name, pairs)
+        ):
+            raise kdkit.KdkitError(
+                f"{self.tree.path} needs SAM-SLR's train_data_joint.npy. Its train_val files hold the validation set "
+                "too, and its bone and motion streams are derived from the joints, so neither is read"
+            )
+        if unread := [name for name in [*streams, *labels] if name not in {*pairs, *pairs.values()}]:
+            self.notes.append(
+                f"Not read, being derived streams or holding the validation set: {kdkit.first_few(unread)}"
+            )
+        return pairs, [name for name in names if name not in streams and name not in labels]
+
+    def _sam_slr_clips(self, data: str, labels_file: str) -> Iterator[tuple[str, Clip]]:
+        try:
+            mapped = self.tree.path.is_dir()
+            array = np.load(self.tree.path / data, mmap_mode="r") if mapped else arrays.load_npy(self.tree.read(data))
+        except (ValueError, EOFError) as error:
+            raise kdkit.KdkitError(f"{self.tree.where(data)} is cut short or damaged: {error}") from None
+        try:
+            names, labels = (list(pickles.unwrapped(part)) for part in pickles.load_data(self.tree.read(labels_file)))
+            labels = [int(label) for label in labels]
+        except (ValueError, TypeError) as error:
+            raise kdkit.KdkitError(
+                f"{self.tree.where(labels_file)} is not a pair of names and labels: {error}"
+            ) from None
+        if not arrays.is_sam_slr(array.shape) or not len(array) == len(names) == len(labels):
+            raise kdkit.KdkitError(
+                f"{self.tree.where(data)} has the shape {list(array.shape)}, and {labels_file} names {len(names)} "
+                f"clips; they need [{len(names)}, 3, frames, 27, 1]"
+            )
+        if placeholders := "pseudo" in labels_file.lower():
+            self.notes.append(f"The labels in {labels_file} are placeholders, so only its clips' names are used.")
+        for name, label, sample in zip(names, labels, array, strict=True):
+            about = {"split": kdkit.split_in_name(data), "label": None if placeholders else label}
+            yield str(name), arrays.attempt(arrays.from_sam_slr, sample) | about

@@ -1,0 +1,175 @@
+"""Label files and class lists: tables, WLASL's two JSON layouts, and maps from names to numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import kdkit
+
+FILE_COLUMNS = (
+    "path",
+    "file",
+    "file_name",
+    "file_path",
+    "clip",
+    "video",
+    "video_id",
+    "video_name",
+    "sample",
+    "uid",
+    "id",
+)
+LABEL_COLUMNS = ("label", "gloss", "sign", "class", "class_name", "word", "class_id", "label_id", "target")
+SIGNER_COLUMNS = ("signer", "signer_id", "participant_id", "participant", "subject", "user")
+_NUMBER_COLUMNS = ("class_id", "label_id", "index", "id", "label")
+
+
+@dataclass(frozen=True)
+class Label:
+    clip: str
+    label: str
+    split: str | None
+    signer: str | None
+    where: str
+
+
+@dataclass
+class Labels:
+    rows: list[Label] = field(default_factory=list)
+    class_names: dict[str, dict[int, str]] = field(default_factory=dict)
+    """By the file that gives them."""
+    class_order: list[str] = field(default_factory=list)
+    """For classes that a file names in an order of its own."""
+    json_files: list[str] = field(default_factory=list)
+
+    def add_table(self, content: bytes, origin: str, as_class_names: bool = False) -> None:
+        table = kdkit.read_table(content, origin, [*FILE_COLUMNS, *LABEL_COLUMNS, *_NUMBER_COLUMNS])
+        if not table.rows:
+            raise kdkit.KdkitError(f"{origin} has a header and no rows")
+        if len(table.rows[0]) == 1 and all(len(row[0].split(maxsplit=1)) == 2 for row in table.rows):
+            # Spaces separate them: `0 book`, or `clip.npy 17`.
+            numbered = all(row[0].split()[0].isdecimal() for row in table.rows)
+            cells = [row[0].split(maxsplit=1) if numbered else row[0].rsplit(maxsplit=1) for row in table.rows]
+            if numbered or all(label.isdecimal() for _, label in cells):
+                table = kdkit.Table(origin, [], cells, table.lines)
+        if (names := _class_names(table)) is not None:
+            self.class_names[origin] = names
+        elif as_class_names:
+            raise kdkit.KdkitError(f"{origin} must have one class on each line: its name, or its number and its name")
+        else:
+            self.rows += _label_rows(table)
+
+    def add_document(self, value: Any, origin: str) -> bool:
+        """False if it is neither labels nor a class list."""
+        first = (
+            next(iter(value.values() if isinstance(value, dict) else value), None)
+            if isinstance(value, dict | list)
+            else None
+        )
+        try:
+            if isinstance(first, dict) and "instances" in first:
+                self.class_order = [str(entry["gloss"]) for entry in value]
+                self.rows += [
+                    Label(
+                        str(one["video_id"]),
+                        str(entry["gloss"]),
+                        _split(one.get("split"), origin),
+                        _text(one.get("signer_id")),
+                        origin,
+                    )
+                    for entry in value
+                    for one in entry["instances"]
+                ]
+            elif isinstance(first, dict) and "action" in first:
+                self.rows += [
+                    Label(clip, str(int(e["action"][0])), _split(e.get("subset"), origin), None, origin)
+                    for clip, e in value.items()
+                ]
+            elif (names := _names_in(value)) is not None:
+                self.class_names[origin] = names
+                return True
+            else:
+                return False
+        except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
+            cause = f"an entry lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise kdkit.KdkitError(f"{origin} is not in either of WLASL's layouts: {cause}") from None
+        self.json_files.append(origin)
+        return True
+
+
+def _text(value: Any) -> str | None:
+    return None if value in (None, "") else str(value)
+
+
+def _split(word: Any, origin: str) -> str | None:
+    if word is not None and kdkit.split_named(str(word)) is None:
+        raise kdkit.KdkitError(f"{origin}: a split is train, val or test, not '{word}'")
+    return word and kdkit.split_named(str(word))
+
+
+def _names_in(value: Any) -> dict[int, str] | None:
+    if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
+        return dict(enumerate(value))
+    if isinstance(value, dict) and value:
+        if all(type(number) is int for number in value.values()) and sorted(value.values()) == list(range(len(value))):
+            return {number: name for name, number in value.items()}
+        if all(str(key).isdecimal() and isinstance(name, str) for key, name in value.items()):
+            return {int(number): name for number, name in value.items()}
+    return None
+
+
+def _class_names(table: kdkit.Table) -> dict[int, str] | None:
+    """None unless it is a class list: names alone, or the numbers from 0 or 1 in order, each with a name of its own."""
+    columns = [table.column(position) for position in range(len(table.rows[0]))]
+    if len(columns) == 1:
+        return dict(enumerate(columns[0]))
+    counted = [sorted(map(as_number, column), key=lambda n: -1 if n is None else n) for column in columns]
+    numbers = next(
+        (c for c, n in zip(columns, counted, strict=True) if n in (list(range(len(c))), list(range(1, len(c) + 1)))),
+        None,
+    )
+    words = next(
+        (
+            column
+            for column in columns
+            if all(column) and sum(as_number(cell) is None for cell in column) > len(column) / 2
+        ),
+        None,
+    )
+    lists_clips = (
+        table.find([name for name in (*FILE_COLUMNS, *SIGNER_COLUMNS, *kdkit.SPLIT_COLUMNS) if name != "id"])
+        is not None
+    )
+    if numbers is None or words is None or lists_clips or len(set(words)) < 0.9 * len(words):
+        return None
+    if not table.header and numbers is not columns[0] and "class" not in table.origin.rpartition("/")[2].lower():
+        return None  # one clip of each class
+    return {as_number(number) or 0: name for number, name in zip(numbers, words, strict=True)}
+
+
+def as_number(cell: str) -> int | None:
+    """A spreadsheet may have made 7 into 7.0."""
+    whole = cell.removesuffix(".0")
+    return int(whole) if whole.isascii() and whole.isdecimal() and len(whole) < 10 else None
+
+
+def _label_rows(table: kdkit.Table) -> list[Label]:
+    file, label = (table.find(FILE_COLUMNS), table.find(LABEL_COLUMNS)) if table.header else (0, 1)
+    if file is None or label is None or (not table.header and len(table.rows[0]) > 2):
+        found = f"has {kdkit.first_few(table.header, 9)}" if table.header else f"has {len(table.rows[0])} and no header"
+        raise kdkit.KdkitError(
+            f"{table.origin} needs the columns `file` and `label`, and optionally `signer` and `split`; it {found}"
+        )
+    signer = table.find(SIGNER_COLUMNS)
+    splits: list[Any] = table.splits() or [None] * len(table.rows)
+    return [
+        Label(
+            row[file],
+            name,
+            split or kdkit.split_in_name(table.origin),
+            None if signer is None else _text(row[signer]),
+            f"{table.origin}:{line}",
+        )
+        for row, name, split, line in zip(table.rows, table.labels(label), splits, table.lines, strict=True)
+    ]

@@ -1,0 +1,140 @@
+"""Gives each clip its label, split and signer, from label files, from its own file, or from its folders."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import kdkit
+from kdkit_skeleton.reading.labels import Label, Labels, as_number
+
+USUAL_SIGNER_PATTERN = r"signer[_-]?(\d+)"
+_DECORATIONS = re.compile(r"(_color|_keypoints|\.(npy|npz|json|pose|parquet|pkl|pickle|mp4|avi|mov|mkv|webm))+$")
+
+
+@dataclass
+class Entry:
+    """One clip, as far as it is known."""
+
+    id: str
+    label: str | None = None
+    split: str | None = None
+    signer: str | None = None
+
+
+@dataclass
+class Matched:
+    classes: list[str] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    """For each clip; -1 without a label."""
+    labels_without_clip: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+
+
+def match(entries: list[Entry], labels: Labels, unreadable: list[str], signer_pattern: str | None) -> Matched:
+    matched = Matched()
+    if labels.rows:
+        _apply_rows([*entries, *map(Entry, unreadable)], labels.rows, matched)
+    _apply_folders(entries, labels_too=not labels.rows and all(entry.label is None for entry in entries))
+    pattern = re.compile(signer_pattern or USUAL_SIGNER_PATTERN, re.IGNORECASE)
+    for entry in entries:
+        if entry.signer is None and (found := pattern.search(entry.id)):
+            entry.signer = found[1]
+        elif entry.signer is None and signer_pattern:
+            matched.faults.append(f"{entry.id}: data.signer_pattern finds no signer in this path")
+        if entry.split == "several":
+            matched.faults.append(
+                f"{entry.id}: it is in several splits; keep one protocol's lists, or give data.labels"
+            )
+    _number_classes(entries, labels, matched)
+    return matched
+
+
+def _endings(name: str) -> list[str]:
+    """Without extensions, and then without ever more of its folders. A spreadsheet may have dropped leading zeros."""
+    *folders, file = name.replace("\\", "/").removeprefix("./").casefold().split("/")
+    file = _DECORATIONS.sub("", file)
+    parts = [*folders, file if (number := as_number(file)) is None else str(number)]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _apply_rows(entries: list[Entry], rows: list[Label], matched: Matched) -> None:
+    by_ending, by_whole = defaultdict(list), defaultdict(list)
+    for entry in entries:
+        by_whole[(endings := _endings(entry.id))[0]].append(entry)
+        for ending in endings:
+            by_ending[ending].append(entry)
+    given: dict[str, Label] = {}
+    for row in rows:
+        whole, *shorter = _endings(row.clip)
+        found = by_ending.get(whole) or next(filter(None, map(by_whole.get, shorter)), [])
+        if len(found) > 1 and row.split:  # each split's folder may have a clip of this name
+            found = [entry for entry in found if (entry.split or _split_of(entry.id)) == row.split] or found
+        if not found:
+            matched.labels_without_clip.append(row.clip)
+        elif len(found) > 1:
+            matched.faults.append(f"{row.where}: {row.clip} could be {kdkit.first_few((e.id for e in found), 3)}")
+        elif (earlier := given.setdefault(found[0].id, row)) is not row and (earlier.label, earlier.split) != (
+            row.label,
+            row.split,
+        ):
+            matched.faults.append(f"{row.where}: {row.clip} has another label or split in {earlier.where}")
+        elif row.label:
+            entry, numbers = found[0], [as_number(label or "") for label in (found[0].label, row.label)]
+            if None not in numbers and numbers[0] != numbers[1]:
+                matched.faults.append(
+                    f"{row.where}: {row.clip} is class {row.label} here, and {entry.label} in its own file"
+                )
+            entry.label, entry.split, entry.signer = row.label, row.split or entry.split, row.signer
+
+
+def _split_of(path: str) -> str | None:
+    return next(filter(None, map(kdkit.split_in_name, reversed(path.split("/")[:-1]))), None)
+
+
+def _apply_folders(entries: list[Entry], labels_too: bool) -> None:
+    """A clip's class is the folder that it lies in. Splits' folders count only if there is one for training."""
+    by_split = any(_split_of(entry.id) == "train" for entry in entries)
+    for entry in entries:
+        entry.split = entry.split or (_split_of(entry.id) if by_split else None)
+    parents = [
+        [part for part in entry.id.split("/")[:-1] if not (by_split and kdkit.split_in_name(part))][-1:]
+        for entry in entries
+    ]
+    if labels_too and len({tuple(parent) for parent in parents if parent}) > 1:
+        for entry, parent in zip(entries, parents, strict=True):
+            entry.label = parent[0] if parent else None
+
+
+def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> None:
+    """Classes come from the label files rather than the clips at hand, so that missing clips renumber nothing."""
+    used = {entry.label for entry in entries if entry.label} | {row.label for row in labels.rows if row.label}
+    lists = {tuple(sorted(names.items())) for names in labels.class_names.values()}
+    if len(lists) > 1:
+        raise kdkit.KdkitError(
+            f"{kdkit.first_few(labels.class_names)} list different classes; choose with data.class_names"
+        )
+    listed = dict(lists.pop()) if lists else {}
+    known: dict[str, Any] = {}
+    if used and all(as_number(label) is not None for label in used):
+        known = {label: number for label in used if (number := as_number(label)) in listed or not listed}
+        repeats = Counter(listed.values())
+        names = {
+            n: f"{listed[n]} ({n})" if repeats.get(listed.get(n, ""), 0) > 1 else listed.get(n, str(n))
+            for n in known.values()
+        }
+    else:
+        order = list(listed.values()) or labels.class_order or sorted(used)
+        positions = {name.casefold(): position for position, name in reversed(list(enumerate(order)))}
+        known = {label: positions[label.casefold()] for label in used if label.casefold() in positions}
+        names = {position: order[position] for position in known.values()}
+    numbers = {key: number for number, key in enumerate(sorted(names))}
+    matched.classes = [names[key] for key in numbers]
+    for entry in entries:
+        if entry.label and entry.label not in known:
+            matched.faults.append(
+                f"{entry.id}: its label '{entry.label}' is not in {kdkit.first_few(labels.class_names)}"
+            )
+        matched.numbers.append(numbers[known[entry.label]] if entry.label in known else -1)

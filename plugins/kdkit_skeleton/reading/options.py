@@ -1,0 +1,48 @@
+"""What a user can say about their files."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, PositiveFloat
+
+import kdkit
+from kdkit_skeleton.edge.formats import Hints
+
+
+def _packed_within(path: Path) -> Path:
+    """So that the file is fingerprinted, rather than all that lies beside it."""
+    return path / "clips.npz" if (path / "clips.npz").is_file() else path
+
+
+def _one_group(pattern: str) -> str:
+    try:
+        if re.compile(pattern).groups != 1:
+            raise ValueError(r"needs one group in brackets, as in signer(\d+)")
+    except re.error as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+class FileOptions(kdkit.Options):
+    path: Annotated[Path, AfterValidator(_packed_within)]
+    """A folder, a tar or a zip of clips; a table that lists them; or one file that holds them all."""
+    labels: Path | list[Path] | None = None
+    """The label files. By default those that are found among the clips."""
+    class_names: Path | None = None
+    """The names of numbered classes. By default a list that is found among the clips."""
+    signer_pattern: Annotated[str, AfterValidator(_one_group)] | None = None
+    r"""Finds the signer in a clip's path, where the labels name none. By default `signer[_-]?(\d+)`."""
+    joints: list[str | Annotated[int, Field(ge=1, le=10_000)]] | None = None
+    """A bare array's points in order: joints' names, numbers of points to pass over, and the parts `pose`, `face`,
+    `left_hand`, `right_hand`, `wholebody`, `coco17`, `body25` and `sign27`."""
+    channels: list[Literal["x", "y", "z", "confidence"]] | None = None
+    """A bare array's channels. By default a third is confidence if it lies from 0 to 2, and otherwise depth."""
+    aspect: PositiveFloat | None = None
+    """The frame's width over its height, for clips in fractions of it that do not say."""
+    skip_bad: bool = False
+    """List the clips that cannot be used and go on without them, rather than stop."""
+
+    def hints(self, layout_joints: list[str], dimensions: int) -> Hints:
+        hints: dict[str, Any] = {"joints": self.joints, "channels": self.channels, "aspect": self.aspect}
+        return hints | {"own": layout_joints, "dimensions": dimensions}

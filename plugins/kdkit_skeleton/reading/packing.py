@@ -1,0 +1,139 @@
+"""Reads whatever a user has, and writes it as packed clips. Memory holds one clip, and one pass finds every fault."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+import kdkit
+from kdkit_skeleton.clips import FORMAT
+from kdkit_skeleton.edge.formats import CLIP_EXTENSIONS, Clip, Hints
+from kdkit_skeleton.reading.finding import TABLE_EXTENSIONS, Finder
+from kdkit_skeleton.reading.labels import Labels
+from kdkit_skeleton.reading.matching import match
+from kdkit_skeleton.reading.options import FileOptions
+from kdkit_skeleton.reading.writer import Writer
+
+FILES_PROBED = 15
+_NOT_LABELS = ("readme", "license", "licence", "requirements", "source", "missing", "pseudo", "train_val")
+
+
+def open_tree(path: Path) -> tuple[kdkit.FileTree, list[str]]:
+    """The files that `path` stands for. A table stands for the clips in its folder and below."""
+    if path.is_dir() or kdkit.is_archive(path):
+        return (tree := kdkit.FileTree(path)), tree.names
+    tree = kdkit.FileTree(path.parent)
+    if path.suffix.lower() in TABLE_EXTENSIONS:
+        return tree, [name for name in tree.names if name.lower().endswith(CLIP_EXTENSIONS)]
+    if "data_joint" in path.name:
+        raise kdkit.KdkitError(f"{path} is one split's array, without its labels; give the folder that it is in")
+    return tree, [path.name]
+
+
+def pack(options: FileOptions, hints: Hints, needed: list[str], out: IO[bytes], scratch: Path) -> dict[str, Any]:
+    """Gives a report of what was found. `needed` are the joints without which a clip is of no use."""
+    finder = Finder(*open_tree(options.path), hints)
+    labels = _label_files(options, finder)
+    with tempfile.TemporaryFile(dir=scratch) as frames:
+        writer = Writer(frames, needed, options.aspect, _usual_clip(finder))
+        with kdkit.track("Reading clips", len(finder)) as advance:
+            for name, clip in finder.clips(advance):
+                writer.add(name, clip)
+        _label_documents(options, finder, labels, writer.bad)
+        matched = match(writer.entries, labels, list(writer.bad), options.signer_pattern)
+        faults = [*([] if options.skip_bad and writer.entries else _grouped(writer.bad)), *matched.faults]
+        if faults:
+            advice = ["data.skip_bad=true goes on without the clips that cannot be read."] * bool(
+                writer.bad and writer.entries
+            )
+            raise kdkit.KdkitError("\n  ".join([f"{options.path} cannot be used as it is:", *faults, *advice]))
+        if not writer.entries:
+            raise kdkit.KdkitError(f"{options.path} has no clips ({', '.join(CLIP_EXTENSIONS)})")
+        np.savez(out, format=FORMAT, **writer.arrays(), labels=matched.numbers, classes=np.array(matched.classes, str))
+    return {
+        "formats": dict(writer.formats.most_common()),
+        "label_files": list(
+            dict.fromkeys(row.where.rpartition(":")[0] if row.where[-1].isdigit() else row.where for row in labels.rows)
+        ),
+        "labels_without_clip": matched.labels_without_clip,
+        "skipped": writer.bad,
+        "notes": finder.notes,
+    }
+
+
+def _grouped(bad: dict[str, str]) -> list[str]:
+    """A cause that thousands share is given once."""
+    by_cause: dict[str, list[str]] = {}
+    for name, cause in bad.items():
+        by_cause.setdefault(cause, []).append(name)
+    return [f"{kdkit.first_few(names, 100)}: {cause}" for cause, names in by_cause.items()]
+
+
+def _usual_clip(finder: Finder) -> Clip | None:
+    """One with the commonest joints and channels, so that a stray first file does not set them for all."""
+    names = list(finder.units) if len(finder) > 1 and finder.tree.reads_in_any_order else []
+    spread = names[:: max(1, len(names) // FILES_PROBED)]
+    clips = [clip for name in spread for _, clip in finder.read(name)[:1] if "fault" not in clip]
+    forms = [(tuple(clip["joints"]), tuple(clip["channels"])) for clip in clips]
+    return clips[forms.index(Counter(forms).most_common(1)[0][0])] if clips else None
+
+
+def _label_files(options: FileOptions, finder: Finder) -> Labels:
+    labels, own_table = Labels(), options.path.suffix.lower() in TABLE_EXTENSIONS and options.path.is_file()
+    named = [options.labels] if isinstance(options.labels, Path) else options.labels or [options.path] * own_table
+    for path in [*named, *filter(None, [options.class_names])]:
+        if "pseudo" in path.name.lower():
+            raise kdkit.KdkitError(
+                f"{path} holds placeholders, not labels; AUTSL's own test_labels.csv has the real ones"
+            )
+        if path.suffix.lower() != ".json":
+            labels.add_table(path.read_bytes(), path.as_posix(), as_class_names=path == options.class_names)
+        elif not labels.add_document(_json(path), path.as_posix()):
+            raise kdkit.KdkitError(f"{path} is neither of WLASL's layouts, nor a list of classes")
+    for name in finder.tables:
+        if any(word in name.rpartition("/")[2].lower() for word in _NOT_LABELS):
+            finder.notes.append(f"Not read as labels: {name}")
+            continue
+        found = Labels()
+        try:
+            found.add_table(finder.tree.read(name), finder.tree.where(name))
+        except kdkit.KdkitError as error:
+            if not named:
+                raise kdkit.KdkitError(
+                    f"{error}. If it holds no labels, name the files that do with data.labels"
+                ) from None
+        _merge(found, labels, options)
+    return labels
+
+
+def _label_documents(options: FileOptions, finder: Finder, labels: Labels, bad: dict[str, str]) -> None:
+    for name, value in finder.documents.items():
+        if not (found := Labels()).add_document(value, finder.tree.where(name)):
+            bad[name] = "it holds neither keypoints nor labels in any form that kdkit reads"
+        _merge(found, labels, options)
+    if len(labels.json_files) > 1:
+        raise kdkit.KdkitError(
+            f"{kdkit.first_few(labels.json_files)} each label the clips; choose one with data.labels"
+        )
+
+
+def _merge(found: Labels, labels: Labels, options: FileOptions) -> None:
+    """What the user has named takes the place of what is found."""
+    if not options.labels and options.path.suffix.lower() not in TABLE_EXTENSIONS:
+        labels.rows += found.rows
+        labels.json_files += found.json_files
+        labels.class_order = labels.class_order or found.class_order
+    if not options.class_names:
+        labels.class_names |= found.class_names
+
+
+def _json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise kdkit.KdkitError(f"{path} is not valid JSON: {error}") from None
