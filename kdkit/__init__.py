@@ -80,6 +80,7 @@ if TYPE_CHECKING:
     from kdkit.targets import in_natural_order as in_natural_order
     from kdkit.text_tables import SPLIT_COLUMNS as SPLIT_COLUMNS
     from kdkit.text_tables import Table as Table
+    from kdkit.text_tables import as_label as as_label
     from kdkit.text_tables import plain_name as plain_name
     from kdkit.text_tables import read_names as read_names
     from kdkit.text_tables import read_table as read_table
@@ -128,7 +129,16 @@ _EXPORTS = {
     "store.decoded": ["Decoded"],
     "store.ragged": ["RaggedArrays"],
     "targets": ["encode_targets", "in_natural_order"],
-    "text_tables": ["SPLIT_COLUMNS", "Table", "plain_name", "read_names", "read_table", "split_in_name", "split_named"],
+    "text_tables": [
+        "SPLIT_COLUMNS",
+        "Table",
+        "as_label",
+        "plain_name",
+        "read_names",
+        "read_table",
+        "split_in_name",
+        "split_named",
+    ],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

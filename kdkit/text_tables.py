@@ -26,6 +26,13 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "", name).casefold()
 
 
+def as_label(cell: str) -> str:
+    """A whole number as such, however a spreadsheet or `np.savetxt` wrote it. `NaN` and -1 stand for nothing."""
+    if re.fullmatch(r"-?\d+\.\d+(e[+-]\d\d)?", cell, re.IGNORECASE) and float(cell).is_integer():
+        cell = str(int(float(cell)))
+    return "" if cell.lower() in ("nan", "-1") else cell
+
+
 def split_named(word: str) -> str | None:
     """`train`, `val` or `test`, however it is spelt."""
     return next((split for split, spellings in _SPLITS.items() if word.strip().lower() in spellings), None)
@@ -60,8 +67,11 @@ class Table:
         return [row[position] for row in self.rows]
 
     def labels(self, position: int) -> list[str]:
-        """A column of class names: `7.0` is 7, letter case makes no new class, and `NaN` and -1 are empty."""
-        cells = [re.sub(r"^(\d+)\.0$|^(?:nan|-1)$", r"\1", cell, flags=re.IGNORECASE) for cell in self.column(position)]
+        """A column of names: `7.0` is 7, letter case makes no new name, and `NaN` and -1 are empty."""
+        cells = list(map(as_label, self.column(position)))
+        for line, cell in zip(self.lines, cells, strict=True):
+            if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cell):
+                raise KdkitError(f"{self.origin}:{line}: {cell} is a spreadsheet's error, not a label")
         usual = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
         return [usual[cell.casefold()] for cell in cells]
 
@@ -132,10 +142,10 @@ def read_names(path: Path) -> list[str]:
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
     reader, rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True), []
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = [cell.strip().strip("\0") for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells:
+        if cells and not cells[0].startswith("```"):
             rows.append((reader.line_num, cells))
     return rows
 

@@ -11,6 +11,6 @@ teachers:
   b3: {use: hourglass_branch}
 student: {use: hourglass, stacks: 2, width: 64, depth: 3}
 logits: {use: okdhp}
-train: {epochs: 40, batch_size: 16, lr: 0.004, weight_decay: 0.01, warmup: 1, validate_every: 5}
+train: {epochs: 40, batch_size: 16, lr: 0.01, weight_decay: 0.01, warmup: 1, validate_every: 5}
 baseline: true
 deploy: {use: onnxruntime}

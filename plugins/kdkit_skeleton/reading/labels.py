@@ -99,7 +99,7 @@ class Labels:
 
 
 def _text(value: Any) -> str | None:
-    return None if value in (None, "") else str(value)
+    return None if value is None else kdkit.as_label(str(value)) or None
 
 
 def _split(word: Any, origin: str) -> str | None:
@@ -124,6 +124,8 @@ def _class_names(table: kdkit.Table) -> dict[int, str] | None:
     columns = [table.column(position) for position in range(len(table.rows[0]))]
     if len(columns) == 1:
         return dict(enumerate(columns[0]))
+    if (turkish := table.find(["tr"])) is not None:  # AUTSL's list has English names too
+        columns.insert(0, columns.pop(turkish))
     counted = [sorted(map(as_number, column), key=lambda n: -1 if n is None else n) for column in columns]
     numbers = next(
         (c for c, n in zip(columns, counted, strict=True) if n in (list(range(len(c))), list(range(1, len(c) + 1)))),
@@ -149,9 +151,8 @@ def _class_names(table: kdkit.Table) -> dict[int, str] | None:
 
 
 def as_number(cell: str) -> int | None:
-    """A spreadsheet may have made 7 into 7.0."""
-    whole = cell.removesuffix(".0")
-    return int(whole) if whole.isascii() and whole.isdecimal() and len(whole) < 10 else None
+    whole = kdkit.as_label(cell)
+    return int(whole) if whole.isdecimal() and len(whole) < 10 else None
 
 
 def _label_rows(table: kdkit.Table) -> list[Label]:
