@@ -16,9 +16,9 @@ import kdkit
 NO_BRANCHES = "student.head.branches=0"
 VARIANTS = {
     "MLCKD": [],
-    "final level only": [NO_BRANCHES, "features.levels=final", "features.level_weights=null"],
+    "final level only": [NO_BRANCHES, "features.levels=final"],
     "SEED": [NO_BRANCHES, "features={use: seed}"],
-    "SimCLR": [NO_BRANCHES, "teachers=null", "features=null", "task.weight=1"],
+    "SimCLR": [NO_BRANCHES, "teachers=null", "features=null", "task.weight=1", "task.temperature=0.1"],
 }
 SEEDS = (0, 1)
 FEW_SHOT = ["task.few_shot=[0.2]", "task.repeats=1"]

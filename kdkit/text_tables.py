@@ -17,8 +17,9 @@ from kdkit.errors import KdkitError, first_few
 
 SEPARATORS = ",;\t|"
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "is_valid", "is_test")
+_MAY_HOLD_SPLITS = ("fold", "phase", "mode", "type", "usage", "stage", "dataset", "part", "group")
 _LINES_JUDGED = 200
-_SPLITS = {"train": ("train", "training"), "val": ("val", "valid", "validation", "dev"), "test": ("test", "testing")}
+_SPLITS = {"train": "train(ing)?", "val": "val(id|idation)?|dev|eval", "test": "test(ing)?"}
 
 
 def plain_name(name: str) -> str:
@@ -35,7 +36,8 @@ def as_label(cell: str) -> str:
 
 def split_named(word: str) -> str | None:
     """`train`, `val` or `test`, however it is spelt."""
-    return next((split for split, spellings in _SPLITS.items() if word.strip().lower() in spellings), None)
+    word = re.sub("(set|list|data)$", "", word.strip().lower())
+    return next((split for split, spellings in _SPLITS.items() if re.fullmatch(spellings, word)), None)
 
 
 def split_in_name(file: str) -> str | None:
@@ -80,7 +82,9 @@ class Table:
 
     def splits(self) -> list[str] | None:
         """Each row's, if there is a column for them."""
-        if (column := self.find(SPLIT_COLUMNS)) is None:
+        by_values = (n for n, name in enumerate(self.header) if plain_name(name) in _MAY_HOLD_SPLITS)
+        unnamed = next((n for n in by_values if all(map(split_named, self.column(n)))), None)
+        if (column := unnamed if (named := self.find(SPLIT_COLUMNS)) is None else named) is None:
             return None
         flagged = split_in_name(self.header[column])  # as in fastai's `is_valid`
         flags = dict.fromkeys(("true", "1"), flagged) | dict.fromkeys(("false", "0"), flagged and "train")
@@ -110,7 +114,7 @@ def decoded(content: bytes, origin: str) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        raise KdkitError(f"{origin} is not UTF-8 text (byte {error.start}); save it as UTF-8") from None
+        raise KdkitError(f"{origin} is not UTF-8 text (byte {error.start}); save it as CSV or text, in UTF-8") from None
 
 
 def read_table(content: bytes, origin: str, known_columns: Iterable[str]) -> Table:
@@ -156,10 +160,14 @@ def _usual_width(rows: list[tuple[int, list[str]]]) -> int:
 
 
 def _header_position(rows: list[tuple[int, list[str]]], known: set[str]) -> int | None:
-    least = min(2, _usual_width(rows))
+    """A class may be called `sign` or `word`, so one such name marks a header only in the first row after a title."""
+    width, is_first = _usual_width(rows), True
     for position, (_, row) in enumerate(rows[:20]):
-        if len(row) >= least and known & set(map(plain_name, row)):
-            return position
+        if len(row) >= min(2, width):
+            named = len(known & set(map(plain_name, row)))
+            if named > 1 or (named and is_first and not row[0].isdecimal()):
+                return position
+            is_first = is_first and len(row) < width
     return None
 
 

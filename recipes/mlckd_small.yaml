@@ -11,6 +11,6 @@ teachers:
     head: {branches: 3}
     train: {freeze: backbone, epochs: 8, batch_size: 128, warmup: 1, validate_every: 8}  # stage 1
 student: {use: resnet, width: 16, input: {size: 64}, head: {branches: 3}}
-features: {use: mlckd}  # stage 2
+features: {use: mlckd, temperature: 0.2}  # stage 2
 train: {epochs: 40, batch_size: 128, lr: 0.01, warmup: 2, validate_every: 10}
 deploy: {use: onnxruntime}

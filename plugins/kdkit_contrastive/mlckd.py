@@ -20,7 +20,7 @@ class Mlckd(kdkit.FeatureStrategy):
     task_kinds = ("embeddings",)
 
     class Options(kdkit.Options):
-        temperature: PositiveFloat = 0.1
+        temperature: PositiveFloat = 0.2
         """Of the student's similarities. The loss is not scaled by its square."""
         teacher_temperature: PositiveFloat | None = None
         """By default the same."""

@@ -85,7 +85,9 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
     arrays = kdkit.read_npz(path, verify=False)
     if options:
         if idle := [
-            key for key in ("labels", "class_names", "signer_pattern", "joints", "channels") if getattr(options, key)
+            key
+            for key in ("labels", "class_names", "signer_pattern", "label_pattern", "joints", "channels")
+            if getattr(options, key)
         ]:
             raise kdkit.KdkitError(
                 f"{path} is packed clips, which carry their own names, so data.{idle[0]} has no effect"

@@ -13,8 +13,8 @@ import kdkit
 from kdkit_skeleton import report
 from kdkit_skeleton.clips import is_packed, read_packed
 from kdkit_skeleton.drawing import draw_clips
+from kdkit_skeleton.keypoints import Keypoints
 from kdkit_skeleton.layouts import Layout, LayoutOption, fitting_layout, resolve_layout
-from kdkit_skeleton.reading.options import FileOptions
 from kdkit_skeleton.reading.packing import pack as pack_clips
 
 data = typer.Typer(
@@ -28,8 +28,8 @@ Keys = Annotated[
 Json = Annotated[bool, Option("--json", help="Print JSON, with every list in full.")]
 
 
-class _Options(FileOptions):
-    layout: LayoutOption | None = None
+class _Options(Keypoints.Options):
+    layout: LayoutOption | None = None  # type: ignore[assignment]
 
 
 def _parsed(path: Path, keys: list[str] | None) -> tuple[_Options, Layout | None]:
@@ -46,7 +46,10 @@ def inspect(
 ) -> None:
     """Say what was recognised and what could mislead, and draw some clips."""
     options, layout = _parsed(path, keys)
-    with report.read_for_a_look(options.model_copy(update={"skip_bad": True}), layout) as (clips, found):
+    with report.read_for_a_look(options.model_copy(update={"skip_bad": True}), layout, options.dimensions) as (
+        clips,
+        found,
+    ):
         fitting = "your own" if layout else fitting_layout(clips.joints)
         layout = layout or (resolve_layout(fitting) if fitting else None)
         names = (Path(f"clips{f'-{number}' if number > 1 else ''}.gif") for number in range(1, 10_000))
@@ -66,12 +69,14 @@ def pack(
     options, layout = _parsed(path, keys)
     if out.exists() or out.suffix.lower() != ".npz":
         raise kdkit.KdkitError(f"--out must be a new .npz file, and {out} is not")
+    if path.resolve() in out.resolve().parents:
+        raise kdkit.KdkitError(f"--out must lie outside {path}, or it would be read as more of its clips")
     joints, found = layout.joints if layout else [], {}
     with kdkit.replacing(out) as scratch, scratch.open("wb") as file:
         if is_packed(options.path):
             read_packed(options.path, options).save(file)
         else:
-            found = pack_clips(options, options.hints(joints, 2), joints, file, out.parent)
+            found = pack_clips(options, options.hints(joints, options.dimensions), joints, file, out.parent)
     clips = read_packed(out)
     found |= {"out": str(out), "clips": len(clips.ids), "classes": len(clips.classes)}
     found["clips_without_label"] = clips.ids[clips.labels < 0].tolist()
@@ -95,6 +100,8 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         yield "x and y are fractions of a frame of unknown shape; give `aspect` if other cameras are to be used"
     if sizes := list(found["classes"].values()):
         yield f"Classes: {len(sizes)}, with {min(sizes)} to {max(sizes)} clips each (median {median(sizes):g})"
+        listed_in = f", from {kdkit.first_few(found['class_lists'])}" if found.get("class_lists") else ""
+        yield f"Their names{listed_in}: {kdkit.first_few(found['classes'], 8)}"
     if untrained := found["classes_without_training_clips"]:
         yield f"Classes with no training clip: {len(untrained)} ({kdkit.first_few(untrained)})"
     yield f"Signers: {listed(found['signers'])}; unknown for {found['clips_of_unknown_signers']} clips"

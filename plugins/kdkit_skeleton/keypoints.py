@@ -36,9 +36,12 @@ class Keypoints(ClipSource):
             workspace(self._verify_checksums, "verified")
             clips = read_packed(options.path, options)
         else:
+            # A file's name may say which split it is, and a table's clips lie beside it.
+            named = [options.labels] if isinstance(options.labels, Path) else options.labels or []
+            self.contents = repr([kdkit.split_in_name(file.name) for file in (options.path, *named)])
             if options.path.suffix.lower() in TABLE_EXTENSIONS:
                 tree, names = open_tree(options.path)
-                self.contents = tree.digest(names)
+                self.contents += tree.digest(names)
             folder = workspace(self._pack_into, f"packed {self.contents}")
             clips, report = (
                 read_packed(folder / "clips.npz", origin=str(options.path)),

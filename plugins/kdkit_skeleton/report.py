@@ -24,7 +24,9 @@ SPLITS = ("train", "val", "test")
 
 
 @contextmanager
-def read_for_a_look(options: FileOptions, layout: Layout | None = None) -> Iterator[tuple[Clips, dict[str, Any]]]:
+def read_for_a_look(
+    options: FileOptions, layout: Layout | None = None, dimensions: int = 2
+) -> Iterator[tuple[Clips, dict[str, Any]]]:
     """The clips and the reader's report, leaving nothing behind."""
     if is_packed(options.path):
         kdkit.read_npz(options.path)
@@ -33,7 +35,7 @@ def read_for_a_look(options: FileOptions, layout: Layout | None = None) -> Itera
     joints = layout.joints if layout else []
     with tempfile.TemporaryDirectory(prefix=".kdkit-", dir=".", ignore_cleanup_errors=True) as scratch:
         with (packed := Path(scratch, "clips.npz")).open("wb") as file:
-            report = pack(options, options.hints(joints, 2), joints, file, Path(scratch))
+            report = pack(options, options.hints(joints, dimensions), joints, file, Path(scratch))
         yield read_packed(packed, origin=str(options.path)), report
 
 

@@ -342,3 +342,78 @@ def test_pack_writes_a_mapped_file_with_the_same_data_and_overwrites_nothing(cli
     assert "must be a new .npz" in cli("data", "pack", "clips", "--out", "all.npz").err
     cli("data", "pack", pack("small.npz", save=np.savez_compressed), "--out", "mapped.npz")
     assert isinstance(open_source("mapped.npz").clips.keypoints, np.memmap)
+
+
+def in_folders(*folders):
+    for number, folder in enumerate(folders):
+        Path("clips", folder).mkdir(parents=True, exist_ok=True)
+        np.save(Path("clips", folder, "clip.npy"), 300 * signing(number))
+
+
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        (["car", "test", "train"], [("car", "train"), ("test", "train"), ("train", "train")]),
+        (["test/train", "train/car", "train/test"], [("train", "test"), ("car", "train"), ("test", "train")]),
+        (["Places/Train Station", "Things/Car"], [("Train Station", "train"), ("Car", "train")]),
+        (["a/eval", "a/trainset", "b/trainset"], [("a", "val"), ("a", "train"), ("b", "train")]),
+        (["a/signer1", "a/signer2", "b/signer1"], [("a", "train"), ("a", "train"), ("b", "train")]),
+    ],
+)
+def test_a_sign_may_be_called_train_or_test(folders, expected):
+    in_folders(*folders)
+    write("clips/notes.txt", "recorded on Monday\nwith a phone")
+    write("clips/meta.json", {"camera": "phone"})
+    assert labelled() == expected
+
+
+def test_folders_that_could_mean_two_things_are_refused_until_a_pattern_settles_them():
+    in_folders("a/Ann", "a/Bob", "b/ann")
+    Path("clips/b/ann").rename("clips/b/Ann")
+    assert "set data.label_pattern" in refusal(recipe())
+    assert [label for label, _ in labelled(label_pattern="^([^/]+)/")] == ["a", "a", "b"]
+    shutil.rmtree("clips")
+    in_folders("learn/a", "test/b")
+    assert "look like splits" in refusal(recipe())
+
+
+def test_a_class_list_keeps_names_that_are_also_column_names_and_classes_without_clips():
+    in_folders("0", "3")
+    write("clips/classes.txt", "hello\nsign\nword\nthanks\nunused")
+    assert (labelled(), len(open_source("clips").spec.classes)) == ([("hello", "train"), ("thanks", "train")], 4)
+
+
+def test_a_row_never_takes_the_clip_of_a_held_out_split():
+    in_folders("train", "test")
+    shutil.copy("clips/test/clip.npy", "clips/test/3.npy")
+    write("clips/test.csv", "file,label\nclip,a\n")
+    write("clips/train.csv", "file,label\nclip,a\n3,b")
+    samples = open_source("clips").samples
+    assert dict(zip(samples.ids, samples.splits, strict=True)) == {
+        "test/3.npy": "none",
+        "test/clip.npy": "test",
+        "train/clip.npy": "train",
+    }
+
+
+def test_a_files_name_gives_its_split_and_renaming_it_is_noticed(clips):
+    for name, rows in (("train", IDS[:6]), ("test", IDS[6:])):
+        write(f"{name}.csv", "".join(f"{clip},{n % 2}\n" for n, clip in enumerate(rows)))
+    assert len(plan_of(recipe(labels=["train.csv", "test.csv"], test_share=0)).data.rows["test"]) == 3
+    Path("test.csv").rename("more_train.csv")
+    assert not len(plan_of(recipe(labels=["train.csv", "more_train.csv"], test_share=0)).data.rows["test"])
+    Path("more_train.csv").rename("ground_truth.csv")
+    assert "in no split, unlike the others" in refusal(recipe(labels=["train.csv", "ground_truth.csv"]))
+    Path("pickles").mkdir()
+    for number, split in enumerate(["test", "train"]):
+        Path(f"pickles/{split}.pkl").write_bytes(
+            pickle.dumps([annotation(signing(number), frame_dir=f"v{number}", label=number)])
+        )
+    assert labelled("pickles") == [("0", "test"), ("1", "train")]
+
+
+def test_one_signer_is_one_however_it_is_written_and_an_empty_numbered_clip_is_named(clips):
+    write("clips/l.csv", table("file,label,person", lambda n: (IDS[n], "a", ["Ann", "ann", "1", "01", "1.0"][n % 5])))
+    assert len(set(open_source("clips").samples.groups)) == 2
+    np.save(f"clips/{IDS[0]}.npy", np.array([]))
+    assert f"{IDS[0]}.npy: it has 0 frames" in refusal(recipe())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,8 +31,14 @@ class Finder:
     def __post_init__(self) -> None:
         self.tables = [name for name in self.names if name.lower().endswith(TABLE_EXTENSIONS)]
         candidates = [name for name in self.names if name.lower().endswith(formats.CLIP_EXTENSIONS)]
+        unread = (
+            name for name in self.names if not name.lower().endswith((*formats.CLIP_EXTENSIONS, *TABLE_EXTENSIONS))
+        )
+        if kinds := Counter(posixpath.splitext(name)[1] or name for name in unread):
+            counted = (f"{count} of {kind}" for kind, count in kinds.most_common())
+            self.notes.append(f"Files in no format that is read: {kdkit.first_few(counted)}")
         self._sam_slr, candidates = self._sort_out_sam_slr(candidates)
-        self.units = self._grouped(candidates)
+        self.units = formats.group_frames(candidates, self.tree.read)
         """Each clip's name, with its one file or its frames' files."""
 
     def __len__(self) -> int:
@@ -48,34 +54,19 @@ class Finder:
             advance()
 
     def read(self, name: str) -> list[tuple[str, Clip]]:
-        files = self.units[name]
         try:
-            if files != [name]:
-                return [(name, formats.parse_frames([(file, self.tree.read(file)) for file in files], self.hints))]
-            found = formats.parse_file(name, self.tree.read(name), self.hints)
+            found = formats.read_group(name, self.units[name], self.tree.read, self.hints)
         except formats.NotAClip as other:
             self.documents[name] = other.value
             return []
         except (ValueError, kdkit.KdkitError) as error:
-            return [(name, {"fault": str(error)})]
-        return [(own or name, clip) for own, clip in found]
-
-    def _grouped(self, names: list[str]) -> dict[str, list[str]]:
-        frames: dict[str, list[tuple[int, str]]] = defaultdict(list)
-        for name in names:
-            folder, file = posixpath.split(name)
-            if frame := formats.frame_number(file):
-                own = frame[0] if frame[0] != posixpath.basename(folder) else ""
-                frames[posixpath.join(folder, own).rstrip("/") or self.tree.path.name].append((frame[1], name))
-        units = {}
-        for clip, numbered in frames.items():
-            files = [name for _, name in sorted(numbered)]
-            if files[0].lower().endswith(".json") or any(formats.is_one_frame(self.tree.read(f)) for f in files[:3]):
-                units[clip] = files
-        taken = {name for files in units.values() for name in files}
-        units |= {name: [name] for name in names if name not in taken}
-        order = {name: position for position, name in enumerate(names)}
-        return dict(sorted(units.items(), key=lambda unit: order[unit[1][0]]))
+            found = [(None, {"fault": str(error)})]
+        # A file of many clips, such as test.pkl or test/all.pkl, may be named for their split.
+        named = next(filter(None, map(kdkit.split_in_name, name.split("/")[::-1][:2])), None)
+        return [
+            (name or self.tree.path.name, clip) if own is None else (own, clip | {"split": clip.get("split") or named})
+            for own, clip in found
+        ]
 
     def _sort_out_sam_slr(self, names: list[str]) -> tuple[dict[str, str], list[str]]:
         """Each split's joint array with its label pickle, and the files that are not SAM-SLR's."""

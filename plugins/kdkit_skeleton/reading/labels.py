@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,8 +22,9 @@ FILE_COLUMNS = (
     "id",
 )
 LABEL_COLUMNS = ("label", "gloss", "sign", "class", "class_name", "word", "class_id", "label_id", "target")
-SIGNER_COLUMNS = ("signer", "signer_id", "participant_id", "participant", "subject", "user")
+SIGNER_COLUMNS = ("signer", "signer_id", "participant_id", "participant", "subject", "user", "person", "speaker")
 _NUMBER_COLUMNS = ("class_id", "label_id", "index", "id", "label")
+_CLASS_LIST = re.compile("class|label|gloss|name|vocab|sign|word|action|categor")
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Labels:
     """For classes that a file names in an order of its own."""
     json_files: list[str] = field(default_factory=list)
 
-    def add_table(self, content: bytes, origin: str, as_class_names: bool = False) -> None:
+    def add_table(self, content: bytes, origin: str, as_class_names: bool = False) -> bool:
+        """False for a list of lines that its name does not mark as classes or as one split's clips."""
         table = kdkit.read_table(content, origin, [*FILE_COLUMNS, *LABEL_COLUMNS, *_NUMBER_COLUMNS])
         if not table.rows:
             raise kdkit.KdkitError(f"{origin} has a header and no rows")
@@ -53,14 +56,19 @@ class Labels:
             cells = [row[0].split(maxsplit=1) if numbered else row[0].rsplit(maxsplit=1) for row in table.rows]
             if numbered or all(label.isdecimal() for _, label in cells):
                 table = kdkit.Table(origin, [], cells, table.lines)
-        if (names := _class_names(table)) is not None:
+        if len(table.rows[0]) == 1 and not as_class_names and not _CLASS_LIST.search(_file(origin)):
+            split = kdkit.split_in_name(origin)
+            self.rows += [Label(row[0], "", split, None, origin) for row in table.rows if split]
+            return bool(split)
+        if (names := _class_names(table, as_class_names)) is not None:
             self.class_names[origin] = names
         elif as_class_names:
             raise kdkit.KdkitError(f"{origin} must have one class on each line: its name, or its number and its name")
         else:
             self.rows += _label_rows(table)
+        return True
 
-    def add_document(self, value: Any, origin: str) -> bool:
+    def add_document(self, value: Any, origin: str, is_named: bool = False) -> bool:
         """False if it is neither labels nor a class list."""
         first = (
             next(iter(value.values() if isinstance(value, dict) else value), None)
@@ -89,6 +97,11 @@ class Labels:
             elif (names := _names_in(value)) is not None:
                 self.class_names[origin] = names
                 return True
+            elif isinstance(value, dict) and isinstance(first, str | int) and (is_named or "label" in _file(origin)):
+                self.rows += [
+                    Label(clip, str(label), kdkit.split_in_name(origin), None, origin) for clip, label in value.items()
+                ]
+                return True
             else:
                 return False
         except (KeyError, TypeError, ValueError, IndexError, AttributeError) as error:
@@ -96,6 +109,10 @@ class Labels:
             raise kdkit.KdkitError(f"{origin} is not in either of WLASL's layouts: {cause}") from None
         self.json_files.append(origin)
         return True
+
+
+def _file(origin: str) -> str:
+    return origin.rpartition("/")[2].lower()
 
 
 def _text(value: Any) -> str | None:
@@ -119,7 +136,7 @@ def _names_in(value: Any) -> dict[int, str] | None:
     return None
 
 
-def _class_names(table: kdkit.Table) -> dict[int, str] | None:
+def _class_names(table: kdkit.Table, is_named: bool) -> dict[int, str] | None:
     """None unless it is a class list: names alone, or the numbers from 0 or 1 in order, each with a name of its own."""
     columns = [table.column(position) for position in range(len(table.rows[0]))]
     if len(columns) == 1:
@@ -145,7 +162,8 @@ def _class_names(table: kdkit.Table) -> dict[int, str] | None:
     )
     if numbers is None or words is None or lists_clips or len(set(words)) < 0.9 * len(words):
         return None
-    if not table.header and numbers is not columns[0] and "class" not in table.origin.rpartition("/")[2].lower():
+    could_list_clips = table.find(["id"]) is not None if table.header else numbers is not columns[0]
+    if could_list_clips and not (is_named or re.search("class|map|names|vocab", _file(table.origin))):
         return None  # one clip of each class
     return {as_number(number) or 0: name for number, name in zip(numbers, words, strict=True)}
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import kdkit
+from kdkit_skeleton.reading.folders import FolderLevels
 from kdkit_skeleton.reading.labels import Label, Labels, as_number
+from kdkit_skeleton.reading.options import FileOptions
 
 USUAL_SIGNER_PATTERN = r"signer[_-]?(\d+)"
 _DECORATIONS = re.compile(r"(_color|_keypoints|\.(npy|npz|json|pose|parquet|pkl|pickle|mp4|avi|mov|mkv|webm))+$")
@@ -33,21 +35,31 @@ class Matched:
     faults: list[str] = field(default_factory=list)
 
 
-def match(entries: list[Entry], labels: Labels, unreadable: list[str], signer_pattern: str | None) -> Matched:
-    matched = Matched()
-    if labels.rows:
-        _apply_rows([*entries, *map(Entry, unreadable)], labels.rows, matched)
-    _apply_folders(entries, labels_too=not labels.rows and all(entry.label is None for entry in entries))
-    pattern = re.compile(signer_pattern or USUAL_SIGNER_PATTERN, re.IGNORECASE)
+def match(entries: list[Entry], labels: Labels, unreadable: list[str], options: FileOptions) -> Matched:
+    matched, pattern = Matched(), re.compile(options.signer_pattern or USUAL_SIGNER_PATTERN, re.IGNORECASE)
+    in_folders = FolderLevels([entry.id for entry in entries])
+    for entry in entries:
+        entry.split = entry.split or in_folders.split_of(entry.id)
+    _apply_rows([*entries, *map(Entry, unreadable)], labels.rows, matched)
+    if options.label_pattern:
+        for entry in entries:
+            entry.label = found[1] if (found := re.search(options.label_pattern, entry.id)) else None
+    elif not any(row.label for row in labels.rows) and all(entry.label is None for entry in entries):
+        for entry, label in zip(entries, in_folders.classes(pattern), strict=True):
+            entry.label = label
+    if not any(entry.split for entry in entries):
+        in_folders.refuse_if_partly_splits({entry.label for entry in entries})
+    elif any(e.split == "train" for e in entries) and (loose := [e.id for e in entries if e.label and not e.split]):
+        matched.faults.append(
+            f"{kdkit.first_few(loose)}: in no split, unlike the others; name their file or folder for one"
+        )
     for entry in entries:
         if entry.signer is None and (found := pattern.search(entry.id)):
             entry.signer = found[1]
-        elif entry.signer is None and signer_pattern:
+        elif entry.signer is None and options.signer_pattern:
             matched.faults.append(f"{entry.id}: data.signer_pattern finds no signer in this path")
-        if entry.split == "several":
-            matched.faults.append(
-                f"{entry.id}: it is in several splits; keep one protocol's lists, or give data.labels"
-            )
+        if entry.signer:
+            entry.signer = entry.signer.casefold() if (number := as_number(entry.signer)) is None else str(number)
     _number_classes(entries, labels, matched)
     return matched
 
@@ -67,45 +79,32 @@ def _apply_rows(entries: list[Entry], rows: list[Label], matched: Matched) -> No
         for ending in endings:
             by_ending[ending].append(entry)
     given: dict[str, Label] = {}
+    own_splits = {id(entry): entry.split for entry in entries}
     for row in rows:
         whole, *shorter = _endings(row.clip)
         found = by_ending.get(whole) or next(filter(None, map(by_whole.get, shorter)), [])
-        if len(found) > 1 and row.split:  # each split's folder may have a clip of this name
-            found = [entry for entry in found if (entry.split or _split_of(entry.id)) == row.split] or found
+        if row.split:  # each split may have a clip of this name; a table may also hold out some of train
+            alike = [entry for entry in found if own_splits[id(entry)] == row.split]
+            found = alike or [entry for entry in found if own_splits[id(entry)] in (None, "train")]
         if not found:
             matched.labels_without_clip.append(row.clip)
         elif len(found) > 1:
             matched.faults.append(f"{row.where}: {row.clip} could be {kdkit.first_few((e.id for e in found), 3)}")
-        elif (earlier := given.setdefault(found[0].id, row)) is not row and (earlier.label, earlier.split) != (
-            row.label,
-            row.split,
-        ):
+        elif _contradict(earlier := given.setdefault(found[0].id, row), row):
             matched.faults.append(f"{row.where}: {row.clip} has another label or split in {earlier.where}")
-        elif row.label:
+        else:
             entry, numbers = found[0], [as_number(label or "") for label in (found[0].label, row.label)]
             if None not in numbers and numbers[0] != numbers[1]:
                 matched.faults.append(
                     f"{row.where}: {row.clip} is class {row.label} here, and {entry.label} in its own file"
                 )
-            entry.label, entry.split, entry.signer = row.label, row.split or entry.split, row.signer
+            entry.label, entry.split = row.label or entry.label, row.split or entry.split
+            entry.signer = row.signer or entry.signer
+            given[entry.id] = replace(row, label=row.label or earlier.label, split=row.split or earlier.split)
 
 
-def _split_of(path: str) -> str | None:
-    return next(filter(None, map(kdkit.split_in_name, reversed(path.split("/")[:-1]))), None)
-
-
-def _apply_folders(entries: list[Entry], labels_too: bool) -> None:
-    """A clip's class is the folder that it lies in. Splits' folders count only if there is one for training."""
-    by_split = any(_split_of(entry.id) == "train" for entry in entries)
-    for entry in entries:
-        entry.split = entry.split or (_split_of(entry.id) if by_split else None)
-    parents = [
-        [part for part in entry.id.split("/")[:-1] if not (by_split and kdkit.split_in_name(part))][-1:]
-        for entry in entries
-    ]
-    if labels_too and len({tuple(parent) for parent in parents if parent}) > 1:
-        for entry, parent in zip(entries, parents, strict=True):
-            entry.label = parent[0] if parent else None
+def _contradict(one: Label, other: Label) -> bool:
+    return any(a and b and a != b for a, b in ((one.label, other.label), (one.split, other.split)))
 
 
 def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> None:
@@ -120,10 +119,10 @@ def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> N
     known: dict[str, Any] = {}
     if used and all(as_number(label) is not None for label in used):
         known = {label: number for label in used if (number := as_number(label)) in listed or not listed}
-        repeats = Counter(listed.values())
+        repeats, highest = Counter(listed.values()), max(known.values(), default=-1)
         names = {
             n: f"{listed[n]} ({n})" if repeats.get(listed.get(n, ""), 0) > 1 else listed.get(n, str(n))
-            for n in known.values()
+            for n in [n for n in listed if n <= highest] or known.values()
         }
     else:
         order = list(listed.values()) or labels.class_order or sorted(used)

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat
+from pydantic import AfterValidator, Field, PositiveFloat, field_validator
 
 import kdkit
 from kdkit_skeleton.edge.formats import Hints
@@ -33,6 +33,8 @@ class FileOptions(kdkit.Options):
     """The names of numbered classes. By default a list that is found among the clips."""
     signer_pattern: Annotated[str, AfterValidator(_one_group)] | None = None
     r"""Finds the signer in a clip's path, where the labels name none. By default `signer[_-]?(\d+)`."""
+    label_pattern: Annotated[str, AfterValidator(_one_group)] | None = None
+    """Finds the class in a clip's path, where there is no label file. By default it is the folder that it lies in."""
     joints: list[str | Annotated[int, Field(ge=1, le=10_000)]] | None = None
     """A bare array's points in order: joints' names, numbers of points to pass over, and the parts `pose`, `face`,
     `left_hand`, `right_hand`, `wholebody`, `coco17`, `body25` and `sign27`."""
@@ -42,6 +44,13 @@ class FileOptions(kdkit.Options):
     """The frame's width over its height, for clips in fractions of it that do not say."""
     skip_bad: bool = False
     """List the clips that cannot be used and go on without them, rather than stop."""
+
+    @field_validator("channels")
+    @classmethod
+    def _has_x_and_y(cls, channels: list[str] | None) -> list[str] | None:
+        if channels and not ({"x", "y"} <= set(channels) and len(set(channels)) == len(channels)):
+            raise ValueError("needs x and y, and no channel twice")
+        return channels
 
     def hints(self, layout_joints: list[str], dimensions: int) -> Hints:
         hints: dict[str, Any] = {"joints": self.joints, "channels": self.channels, "aspect": self.aspect}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -20,7 +21,7 @@ from kdkit_skeleton.reading.options import FileOptions
 from kdkit_skeleton.reading.writer import Writer
 
 FILES_PROBED = 15
-_NOT_LABELS = ("readme", "license", "licence", "requirements", "source", "missing", "pseudo", "train_val")
+_NOT_LABELS = re.compile("^(readme|licen[cs]e|requirements|source|missing)[.]|pseudo|train_val")
 
 
 def open_tree(path: Path) -> tuple[kdkit.FileTree, list[str]]:
@@ -39,13 +40,15 @@ def pack(options: FileOptions, hints: Hints, needed: list[str], out: IO[bytes], 
     """Gives a report of what was found. `needed` are the joints without which a clip is of no use."""
     finder = Finder(*open_tree(options.path), hints)
     labels = _label_files(options, finder)
+    if (usual := _usual_clip(finder)) and len(usual["channels"]) == 3:
+        finder.hints = hints | {"third": usual["channels"][2]}
     with tempfile.TemporaryFile(dir=scratch) as frames:
-        writer = Writer(frames, needed, options.aspect, _usual_clip(finder))
+        writer = Writer(frames, needed, options.aspect, usual)
         with kdkit.track("Reading clips", len(finder)) as advance:
             for name, clip in finder.clips(advance):
                 writer.add(name, clip)
-        _label_documents(options, finder, labels, writer.bad)
-        matched = match(writer.entries, labels, list(writer.bad), options.signer_pattern)
+        _label_documents(options, finder, labels)
+        matched = match(writer.entries, labels, list(writer.bad), options)
         faults = [*([] if options.skip_bad and writer.entries else _grouped(writer.bad)), *matched.faults]
         if faults:
             advice = ["data.skip_bad=true goes on without the clips that cannot be read."] * bool(
@@ -53,13 +56,15 @@ def pack(options: FileOptions, hints: Hints, needed: list[str], out: IO[bytes], 
             )
             raise kdkit.KdkitError("\n  ".join([f"{options.path} cannot be used as it is:", *faults, *advice]))
         if not writer.entries:
-            raise kdkit.KdkitError(f"{options.path} has no clips ({', '.join(CLIP_EXTENSIONS)})")
+            heading = f"{options.path} has no clips ({', '.join(CLIP_EXTENSIONS)})"
+            raise kdkit.KdkitError("\n  ".join([heading, *finder.notes]))
         np.savez(out, format=FORMAT, **writer.arrays(), labels=matched.numbers, classes=np.array(matched.classes, str))
     return {
         "formats": dict(writer.formats.most_common()),
         "label_files": list(
             dict.fromkeys(row.where.rpartition(":")[0] if row.where[-1].isdigit() else row.where for row in labels.rows)
         ),
+        "class_lists": list(labels.class_names),
         "labels_without_clip": matched.labels_without_clip,
         "skipped": writer.bad,
         "notes": finder.notes,
@@ -93,15 +98,16 @@ def _label_files(options: FileOptions, finder: Finder) -> Labels:
             )
         if path.suffix.lower() != ".json":
             labels.add_table(path.read_bytes(), path.as_posix(), as_class_names=path == options.class_names)
-        elif not labels.add_document(_json(path), path.as_posix()):
+        elif not labels.add_document(_json(path), path.as_posix(), is_named=True):
             raise kdkit.KdkitError(f"{path} is neither of WLASL's layouts, nor a list of classes")
     for name in finder.tables:
-        if any(word in name.rpartition("/")[2].lower() for word in _NOT_LABELS):
+        if _NOT_LABELS.search(name.rpartition("/")[2].lower()):
             finder.notes.append(f"Not read as labels: {name}")
             continue
         found = Labels()
         try:
-            found.add_table(finder.tree.read(name), finder.tree.where(name))
+            if not found.add_table(finder.tree.read(name), finder.tree.where(name)):
+                finder.notes.append(f"Not read as labels: {name}")
         except kdkit.KdkitError as error:
             if not named:
                 raise kdkit.KdkitError(
@@ -111,10 +117,10 @@ def _label_files(options: FileOptions, finder: Finder) -> Labels:
     return labels
 
 
-def _label_documents(options: FileOptions, finder: Finder, labels: Labels, bad: dict[str, str]) -> None:
+def _label_documents(options: FileOptions, finder: Finder, labels: Labels) -> None:
     for name, value in finder.documents.items():
         if not (found := Labels()).add_document(value, finder.tree.where(name)):
-            bad[name] = "it holds neither keypoints nor labels in any form that kdkit reads"
+            finder.notes.append(f"Neither keypoints nor labels in any form that is read: {name}")
         _merge(found, labels, options)
     if len(labels.json_files) > 1:
         raise kdkit.KdkitError(

@@ -32,14 +32,19 @@ class Writer:
                 raise ValueError(clip["fault"])
             points, aspect = self._conformed(clip), clip.get("aspect")
             aspect = (self._aspect or np.nan) if aspect is None else float(aspect)
+            fps, split = float(clip.get("fps") or np.nan), clip.get("split")
+            if split is not None and not kdkit.split_named(str(split)):
+                raise ValueError(f"its `split` is train, val or test, not '{split}'")
         except (ValueError, TypeError) as error:
             self.bad[name] = str(error)
             return
         self._file.write(points.data)
-        self._about.append(
-            (len(points), aspect if are_fractions(points[:, :, :2]) else 1.0, float(clip.get("fps", np.nan)))
+        self._about.append((len(points), aspect if are_fractions(points[:, :, :2]) else 1.0, fps))
+        self.entries.append(
+            Entry(
+                name, None if clip.get("label") is None else str(clip["label"]), split and kdkit.split_named(str(split))
+            )
         )
-        self.entries.append(Entry(name, None if clip.get("label") is None else str(clip["label"]), clip.get("split")))
         self.formats[clip["format"]] += 1
 
     def _conformed(self, clip: Clip) -> np.ndarray:

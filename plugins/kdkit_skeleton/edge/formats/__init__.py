@@ -6,15 +6,16 @@ A clip is a dict: `keypoints` [frames, joints, channels] with NaN for a missing 
 
 import json
 import os
+import posixpath
 import re
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from . import arrays, documents, pickles, tools
 from .arrays import Clip, Hints
 
-__all__ = ["CLIP_EXTENSIONS", "Clip", "Hints", "NotAClip", "frame_number", "parse_file", "parse_frames", "read_clips"]
+__all__ = ["CLIP_EXTENSIONS", "Clip", "Hints", "NotAClip", "group_frames", "read_clips", "read_group"]
 
 CLIP_EXTENSIONS = (".npy", ".npz", ".json", ".pose", ".parquet", ".pkl", ".pickle")
 MOST_JSON_BYTES = 2**28
@@ -53,22 +54,47 @@ def parse_file(name: str, content: bytes, hints: Hints) -> List[Tuple[Optional[s
     return found
 
 
-def frame_number(name: str) -> Optional[Tuple[str, int]]:
-    """For a name that may be one frame's file: its clip's name within the folder, and the frame's number."""
-    found = re.fullmatch(r"(.*?)_?(\d+)_keypoints\.json|((?:frame)?)[_-]?(\d+)\.npy", name, re.IGNORECASE)
-    return found and (found.group(1) or "", int(found.group(2) or found.group(4)))
+def group_frames(names: Sequence[str], read: Callable[[str], bytes]) -> Dict[str, List[str]]:
+    """Each clip's one file, or its frames' files in order. A clip of many files is named by their folder and prefix."""
+    frames: Dict[str, List[Tuple[int, str]]] = {}
+    for name in names:
+        folder, file = posixpath.split(name)
+        found = re.fullmatch(r"(.*?)_?(\d{6,})_keypoints\.json|(?:frame)?[_-]?(\d+)\.npy", file, re.IGNORECASE)
+        if found:
+            prefix = "" if found.group(1) == posixpath.basename(folder) else found.group(1) or ""
+            frames.setdefault(posixpath.join(folder, prefix).rstrip("/"), []).append(
+                (int(found.group(2) or found.group(3)), name)
+            )
+    clips = {clip: [name for _, name in sorted(numbered)] for clip, numbered in frames.items()}
+    clips = {
+        clip: files
+        for clip, files in clips.items()
+        if files[0].lower().endswith(".json") or any(_is_one_frame(read(file)) for file in files[:3])
+    }
+    taken = {name for files in clips.values() for name in files}
+    clips.update((name, [name]) for name in names if name not in taken)
+    order = {name: position for position, name in enumerate(names)}
+    return dict(sorted(clips.items(), key=lambda clip: order[clip[1][0]]))
 
 
-def is_one_frame(content: bytes) -> bool:
-    """A clip's own .npy may be named by a number too."""
+def _is_one_frame(content: bytes) -> bool:
+    """A whole clip's .npy may be named by a number too."""
     try:
-        shape = arrays.load_npy(content).shape
+        array = arrays.load_npy(content)
     except ValueError:
         return False
-    return len(shape) == 1 or (len(shape) == 2 and shape[1] <= 4)
+    return array.size > 0 and (array.ndim == 1 or (array.ndim == 2 and array.shape[1] <= 4))
 
 
-def parse_frames(files: Sequence[Tuple[str, bytes]], hints: Hints) -> Clip:
+def read_group(
+    name: str, files: Sequence[str], read: Callable[[str], bytes], hints: Hints
+) -> List[Tuple[Optional[str], Clip]]:
+    if list(files) == [name]:
+        return parse_file(name, read(name), hints)
+    return [(None, _parse_frames([(file, read(file)) for file in files], hints))]
+
+
+def _parse_frames(files: Sequence[Tuple[str, bytes]], hints: Hints) -> Clip:
     """One clip from a file for each frame, in order."""
     arrays.require_length(len(files))
     frames, as_json = [], files[0][0].lower().endswith(".json")
@@ -86,20 +112,19 @@ def parse_frames(files: Sequence[Tuple[str, bytes]], hints: Hints) -> Clip:
 
 
 def read_clips(path: str, hints: Hints) -> List[Tuple[str, Clip]]:
-    """(name, clip) pairs from a file, or from a folder with a file for each frame."""
-    if not os.path.isdir(path):
-        found = parse_file(path, _bytes_of(path), hints)
-        return [(path if name is None else "{}:{}".format(path, name), clip) for name, clip in found]
-    clips: Dict[str, List[Tuple[int, str]]] = {}
-    for name in os.listdir(path):
-        frame = frame_number(name)
-        if frame:
-            clips.setdefault(frame[0], []).append((frame[1], os.path.join(path, name)))
-    if not clips:
-        raise ValueError("a folder is one clip: 1.npy, 2.npy and so on, or OpenPose's *_keypoints.json")
+    """(name, clip) pairs from a file, or from a folder of clips' files or of frames' files."""
+    names = [path]
+    if os.path.isdir(path):
+        names = [
+            posixpath.join(path, name) for name in sorted(os.listdir(path)) if name.lower().endswith(CLIP_EXTENSIONS)
+        ]
+    groups = group_frames(names, _bytes_of) if names != [path] else {path: names}
+    if not groups:
+        raise ValueError("it has no clips ({})".format(", ".join(CLIP_EXTENSIONS)))
     return [
-        (os.path.join(path, name), parse_frames([(file, _bytes_of(file)) for _, file in sorted(frames)], hints))
-        for name, frames in sorted(clips.items())
+        (name if own is None else "{}:{}".format(name, own), clip)
+        for name, files in groups.items()
+        for own, clip in read_group(name, files, _bytes_of, hints)
     ]
 
 

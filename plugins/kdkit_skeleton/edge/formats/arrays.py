@@ -13,7 +13,7 @@ from . import joints as known
 Clip = Dict[str, Any]
 Hints = Dict[str, Any]
 """What the user has said: `joints` and `channels`. Also the layout's joints as `own`, its `dimensions`, and in a
-bundle the training data's joints as `source`."""
+bundle the training data's joints as `source`. `third` is what most clips of a set have as their third channel."""
 
 MOST_CLIP_FRAMES = 100_000
 MOST_UNPACKED_BYTES = 2**31
@@ -75,6 +75,8 @@ def interpret(value: Any, hints: Hints) -> Clip:
     array = as_numbers(value)
     shape, named = array.shape, known.expanded(hints.get("joints") or [])
     require_length(len(array) if array.ndim else 0)
+    if array.ndim == 2 and named and shape[1] not in [len(named) * channels for channels in (2, 3, 4)]:
+        named = []  # they describe some other files
     if array.ndim == 2 and shape[1] in _WITH_VISIBILITY and not named:
         return _holistic(array)
     if array.ndim == 2:
@@ -97,7 +99,7 @@ def joints_for(count: int, hints: Hints) -> Tuple[str, List[str]]:
         return ("the joints named", named) if named else ("the layout's joints", own)
     if len(hints.get("source", ())) == count and not named:
         return "the training data's joints", hints["source"]
-    if named:
+    if named and count not in known.KNOWN_BY_COUNT:
         raise ValueError("it has {} joints, and `data.joints` names {}".format(count, len(named)))
     if count in known.KNOWN_BY_COUNT:
         return known.KNOWN_BY_COUNT[count]
@@ -117,6 +119,8 @@ def _channels(array: np.ndarray, hints: Hints) -> List[str]:
         raise ValueError("it has {} channels, and `data.channels` names {}".format(count, len(given)))
     if given or count != 3 or hints.get("dimensions") == 3:
         return list(given or ["x", "y", "z", "confidence"][:count])
+    if array.shape[1] in (17, 133) or hints.get("third"):  # COCO's layouts have no depth
+        return ["x", "y", "confidence" if array.shape[1] in (17, 133) else hints["third"]]
     # An estimator's depth is negative somewhere, and a confidence is not.
     third = array[:, :, 2][np.isfinite(array[:, :, 2]) & (array[:, :, 0] != -1)]
     scores = third.size and third.min() >= 0 and 0 < third.max() <= LARGEST_CONFIDENCE

@@ -1,7 +1,7 @@
 """Clips in JSON and in pickles: INCLUDE's, OpenPose's, pyskl's, and plain ones."""
 
 import re
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
@@ -99,16 +99,24 @@ def from_pyskl(value: Any, hints: Hints) -> Found:
     splits = _splits_by_name(value.get("split")) if isinstance(value, dict) else {}
     names = [entry.get("frame_dir", entry.get("filename")) for entry in entries]
     names = [str(name if isinstance(name, (str, int)) else row) for row, name in enumerate(names)]
-    return [(n, dict(attempt(_from_annotation, e, hints), split=splits.get(n))) for n, e in zip(names, entries)]
+    clips = [attempt(_from_annotation, entry, hints) for entry in entries]
+    for name, clip in zip(names, clips) if splits else ():
+        if len(splits.get(name, ())) == 1:
+            clip["split"] = min(splits[name])
+        else:
+            clip["fault"] = "it must be in the lists of one split, and is in: {}".format(
+                ", ".join(sorted(splits.get(name, ["none"])))
+            )
+    return list(zip(names, clips))
 
 
-def _splits_by_name(lists: Any) -> Dict[str, str]:
-    found: Dict[str, str] = {}
+def _splits_by_name(lists: Any) -> Dict[str, Set[str]]:
+    found: Dict[str, Set[str]] = {}
     for key, names in lists.items() if isinstance(lists, dict) else ():
         split = re.findall("train|val|test", key.lower()) if isinstance(key, str) else []
         for name in names if len(split) == 1 and isinstance(names, list) else ():
-            if isinstance(name, (str, int)) and found.setdefault(str(name), split[0]) != split[0]:
-                found[str(name)] = "several"
+            if isinstance(name, (str, int)):
+                found.setdefault(str(name), set()).add(split[0])
     return found
 
 
