@@ -15,7 +15,7 @@ from common import save
 
 import kdkit
 
-RECIPE = Path(__file__).with_name("magkd_hands.yaml")
+RECIPE = "magkd_hands"
 ALONE = ["teachers=null", "logits=null", "features=null", "student.dropout=0.2"]  # its own best, on validation data
 VARIANTS = {
     "alone": ALONE,

@@ -10,6 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from kdkit.recipe import slots
 from kdkit.registry import KINDS, Registry
+from kdkit.sweeps import definition
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -63,6 +64,8 @@ def render() -> str:
             for of, augment in (("clips", views.Augment), ("images", image_views.Augment), ("poses", warps.Augment)):
                 lines += [f"### `augment` of {of}", "", str(augment.__doc__), "", *option_table(augment)]
             lines += ["### A `layout` of your own", "", *option_table(layouts.Layout)]
+    lines += ["## A sweep file", "", *option_table(definition.Definition)]
+    lines += ["### `budget`", "", *option_table(definition.Budget)]
     return "\n".join(lines)
 
 

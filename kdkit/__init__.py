@@ -73,9 +73,16 @@ if TYPE_CHECKING:
     from kdkit.progress import say as say
     from kdkit.progress import track as track
     from kdkit.progress import warn_once as warn_once
+    from kdkit.report.parts import Chart as Chart
+    from kdkit.report.parts import Finding as Finding
+    from kdkit.report.parts import Grid as Grid
+    from kdkit.report.parts import Section as Section
+    from kdkit.report.record import RunRecord as RunRecord
+    from kdkit.report.writing import write_report as write_report
     from kdkit.store.contents import files_digest as files_digest
     from kdkit.store.decoded import Decoded as Decoded
     from kdkit.store.ragged import RaggedArrays as RaggedArrays
+    from kdkit.sweeps.running import sweep as sweep
     from kdkit.targets import encode_targets as encode_targets
     from kdkit.targets import in_natural_order as in_natural_order
     from kdkit.text_tables import SPLIT_COLUMNS as SPLIT_COLUMNS
@@ -125,9 +132,13 @@ _EXPORTS = {
     "pipeline.saved": ["SavedRun"],
     "pipeline.scoring": ["Exam"],
     "progress": ["say", "track", "warn_once"],
+    "report.parts": ["Chart", "Finding", "Grid", "Section"],
+    "report.record": ["RunRecord"],
+    "report.writing": ["write_report"],
     "store.contents": ["files_digest"],
     "store.decoded": ["Decoded"],
     "store.ragged": ["RaggedArrays"],
+    "sweeps.running": ["sweep"],
     "targets": ["encode_targets", "in_natural_order"],
     "text_tables": [
         "SPLIT_COLUMNS",

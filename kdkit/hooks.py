@@ -9,9 +9,21 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterable
 
-    from kdkit import DataSource, Deployer, FeatureStrategy, Head, LogitStrategy, Student, Task, Teacher
+    from kdkit import (
+        DataSource,
+        Deployer,
+        FeatureStrategy,
+        Finding,
+        Head,
+        LogitStrategy,
+        RunRecord,
+        Section,
+        Student,
+        Task,
+        Teacher,
+    )
 
 hookimpl = pluggy.HookimplMarker("kdkit")
 hookspec = pluggy.HookspecMarker("kdkit")
@@ -73,6 +85,16 @@ def kdkit_heads() -> list[type[Head]]:
 @hookspec
 def kdkit_commands() -> list[Callable[..., None]]:
     """Typer-style functions, or named Typer apps, as `kdkit` commands. Asked for only if one is not built in."""
+
+
+@hookspec
+def kdkit_report_sections(run: RunRecord) -> Iterable[Section]:
+    """More for a run's page."""
+
+
+@hookspec
+def kdkit_diagnoses(run: RunRecord) -> Iterable[Finding]:
+    """Symptoms in a finished run, each with the recipe key to change."""
 
 
 @hookspec

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
@@ -93,6 +94,16 @@ class Registry:
 
     def commands(self) -> list[Any]:
         return [command for _, command in self._offered("kdkit_commands")]
+
+    def about_run(self, hook: str, run: Any) -> list[Any]:
+        """A plugin that fails here is named, and costs the run nothing but its own part of the report."""
+        found = []
+        for implementation in getattr(self._manager.hook, hook).get_hookimpls():
+            try:
+                found += implementation.function(run)
+            except Exception as error:
+                print(f"warning: {implementation.plugin_name}: {hook} failed: {error!r}", file=sys.stderr)
+        return found
 
     def announce(self, event: hooks.Event) -> None:
         self._manager.hook.kdkit_event(event=event)

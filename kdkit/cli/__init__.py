@@ -7,7 +7,7 @@ from typing import Any
 import typer
 
 import kdkit
-from kdkit.cli import authoring, bundles, discover, runs, store
+from kdkit.cli import authoring, bundles, comparing, discover, runs, store
 from kdkit.edge.manifest import BundleError
 from kdkit.errors import KdkitError
 
@@ -15,6 +15,8 @@ COMMANDS = {
     "run": runs.run,
     "check": runs.check,
     "eval": runs.evaluate,
+    "sweep": comparing.sweep,
+    "report": comparing.report,
     "deploy": bundles.deploy,
     "predict": bundles.predict,
     "bench": bundles.bench,

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 import kdkit
 from kdkit.cli import tables
-from kdkit.cli.arguments import Bundle, Json, Overrides, Plugins, Run, Trust
+from kdkit.cli.arguments import BoardPython, Bundle, Host, Json, Overrides, Plugins, Run, SshOptions, Trust
 from kdkit.edge import commands
 
 
@@ -14,9 +14,9 @@ def deploy(
     run: Run,
     to: Annotated[str, Option(help="A deployer, or one of the run's bundles such as deploy/tensorrt-2.")],
     overrides: Overrides = None,
-    host: Annotated[str | None, Option(metavar="USER@BOARD", help="Also check and time it there, over ssh.")] = None,
-    ssh_option: Annotated[list[str] | None, Option(help="For ssh -o, such as Port=2222; may be repeated.")] = None,
-    python: Annotated[str, Option(help="The board's Python.")] = "python3",
+    host: Host = None,
+    ssh_option: SshOptions = None,
+    python: BoardPython = "python3",
     model: Annotated[str, Option(help="student, baseline or teachers/NAME.")] = "student",
     plugins: Plugins = None,
     trust: Trust = False,

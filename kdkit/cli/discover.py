@@ -43,13 +43,14 @@ def plugins(plugins: Plugins = None, as_json: Json = False) -> None:
         columns = ["key", "use", "plugin", "about"]
         tables.print_table(columns, ([component[key] for key in columns] for component in components), words=4)
         print(f"Shipped recipes: {', '.join(listing['recipes'])}")
+        print(f"Shipped sweeps: {', '.join(listing['sweeps'])}")
         if listing["commands"]:
             print(f"Commands from plugins: {', '.join(listing['commands'])}")
         for plugin, cause in listing["broken"].items():
             print(f"The plugin {plugin} failed to load: {cause}")
 
     found = {"components": components, "recipes": sorted(shipped_recipes()), "commands": list(plugin_commands())}
-    tables.show(found | {"broken": registry.broken}, as_json, render)
+    tables.show(found | {"sweeps": sorted(shipped_recipes("sweep")), "broken": registry.broken}, as_json, render)
 
 
 def schema(plugins: Plugins = None, as_json: Json = False) -> None:

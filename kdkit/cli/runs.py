@@ -37,10 +37,13 @@ def evaluate(
     split: Annotated[list[str] | None, Option(help="train, val or test; by default the last two.")] = None,
     model: Annotated[list[str] | None, Option(help="student, baseline, teachers/NAME or initial.")] = None,
     data: Annotated[list[Path] | None, Option(help="Other data in place of data.path; may be repeated.")] = None,
+    robustness: Annotated[bool, Option("--robustness", help="Also score every model on disturbed inputs.")] = False,
     plugins: Plugins = None,
     trust: Trust = False,
     as_json: Json = False,
 ) -> None:
     """Score a run's models on its own data, or on other data."""
-    report = kdkit.evaluate(run, overrides or [], split or [], model or [], plugins or [], trust, data or [])
+    report = kdkit.evaluate(
+        run, overrides or [], split or [], model or [], plugins or [], trust, data or [], robustness
+    )
     tables.show(report, as_json, tables.print_scores)

@@ -85,7 +85,15 @@ def print_result(result: dict[str, Any]) -> None:
     print(f"The student's loss terms in epoch {result['student']['epoch']}, unweighted: {losses}\n")
     if bundles := [bundle for bundle in result["deploy"] if "error" not in bundle]:
         print_bundles(bundles, Path(result["run"]))
-    print(f"Saved in {result['run']}")
+    print_verdict(result)
+    print(f"Saved in {result['run']}; see its report.html")
+
+
+def print_verdict(result: dict[str, Any]) -> None:
+    print(result["verdict"])
+    for finding in result["diagnosis"]:
+        print("  {symptom}: {evidence}. Change `{key}`: {advice}.".format(**finding))
+    print()
 
 
 def print_bundles(bundles: list[dict[str, Any]], run: Path) -> None:
@@ -135,3 +143,7 @@ def print_scores(report: dict[str, Any]) -> None:
     metrics = list(dict.fromkeys(metric for _, _, scores in rows for metric in scores))
     table = ([m, split, *(f"{scores[k]:.4f}" if k in scores else "-" for k in metrics)] for m, split, scores in rows)
     print_table(["model", "split", *metrics], table, words=2)
+    for name, found in report.get("robustness", {}).items():
+        print(f"{name.capitalize()}: {report['metric']} by the {found['unit']}")
+        curves = ([model, *(f"{score:.4f}" for score in scores)] for model, scores in found["scores"].items())
+        print_table(["model", *(f"{level:g}" for level in found["levels"])], curves)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +47,8 @@ class Samples:
     """Equal for samples with equal contents, so that held-out copies of training samples are not scored."""
     labelled: np.ndarray | None = None
     """False where the target is a placeholder, and the sample learns from teachers alone. By default all have one."""
+    group_names: np.ndarray | None = None
+    """What the report calls each sample's group, if not by its number."""
 
     @cached_property
     def has_label(self) -> np.ndarray:
@@ -72,6 +74,8 @@ class DataSource(Component, ABC):
     time_axis: ClassVar[int | None] = None
     """The axis of a batch of inputs whose length a deployment may leave open."""
 
+    disturbances: ClassVar[Mapping[str, tuple[str, Sequence[float]]]] = {}
+    """For measuring robustness: what can go wrong with an input, by name, with its unit and the levels to try."""
     Rendering: ClassVar[Any] = Options
     """The keys of `spec.rendering`, which a model's `input` block may change."""
 
@@ -83,6 +87,8 @@ class DataSource(Component, ABC):
     """A digest of what it reads beyond the files that its options name, such as those that a table lists."""
     training_rows: np.ndarray
     """Set by kdkit once validation data is cut: the rows that a view may blend in."""
+    disturbance: tuple[str, float] | None = None
+    """Set by kdkit, on a shallow copy: the name and level of what `inputs` is to do to plain samples."""
     rendering: Any = None
     """Set by kdkit, on a shallow copy for each model: its `Rendering`, which `inputs` and `edge` must follow."""
 

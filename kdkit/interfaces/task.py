@@ -67,7 +67,13 @@ class Task(Component, ABC):
 
     def score(self, exam: Exam, split: str) -> dict[str, float]:
         """Override this where scoring takes more than each sample's decoded prediction."""
-        return self.metrics(exam.predictions(split), exam.targets(split))
+        predictions, targets = exam.predictions(split), exam.targets(split)
+        exam.answers[split] = self.answers(predictions, targets)
+        return self.metrics(predictions, targets)
+
+    def answers(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, np.ndarray]:
+        """One value a sample in each array, kept for the report. The mean of `score`, if it is there, is `metric`."""
+        return {}
 
     def guessing_score(self, targets: np.ndarray) -> float | None:
         """The most that a model which knows nothing would plausibly score on these targets, if that can be said."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdkit.errors import KdkitError
-from kdkit.files import read_json, write_json
+from kdkit.files import copy_file, read_json, write_arrays, write_json
 from kdkit.interfaces.networks import Teacher
 from kdkit.pipeline.jobs import teacher_identity
 from kdkit.pipeline.plan import Plan
@@ -16,10 +16,10 @@ from kdkit.store.fingerprint import fingerprint
 
 # Fewer samples than this cannot tell a weak teacher from one that guesses.
 ENOUGH_TO_JUDGE = 200
-_SCORES = "scores.json"
+_SCORES, _ANSWERS = "scores.json", "answers.npz"
 
 
-def assess_frozen(plan: Plan, name: str, weights: Path | None) -> dict[str, Any]:
+def assess_frozen(plan: Plan, name: str, weights: Path | None, answers: Path) -> dict[str, Any]:
     """Scores are kept in the store, since a large teacher takes longer to score than a small student to train."""
     profile = plan.profiles[name]
     if profile.shape.logits is None and plan.task.learns_from_labels:
@@ -32,10 +32,12 @@ def assess_frozen(plan: Plan, name: str, weights: Path | None) -> dict[str, Any]
         lacking = np.isin(ids, teacher.lacks(ids.tolist()))
         splits = [s for s in ("val", "test") if len(rows := exam.rows(s)) and not lacking[rows].any()]
         scores = exam.score_splits(splits) if splits else {}
+        write_arrays(folder / _ANSWERS, exam.kept_answers())
         write_json(folder / _SCORES, {"scores": scores, "guessing": _guessing(exam, scores)})
 
     key = fingerprint(teacher_identity(plan, name, weights), plan.recipe.task.identity())
-    saved = read_json(plan.store.obtain("scores", key, f"teacher {name}", fill) / _SCORES)
+    saved = read_json((entry := plan.store.obtain("scores", key, f"teacher {name}", fill)) / _SCORES)
+    copy_file(entry / _ANSWERS, answers)
     _require_expected(plan, name, saved["scores"])
     if saved["guessing"] and plan.recipe.teachers[name].slot.expect is None:
         trained = plan.recipe.teachers[name].slot.train
@@ -47,8 +49,9 @@ def assess_frozen(plan: Plan, name: str, weights: Path | None) -> dict[str, Any]
 _LIKELY_CAUSE = "Its weights were probably trained on other classes, or on differently prepared inputs"
 
 
-def assess_peer(plan: Plan, name: str, model: Forward) -> dict[str, Scores]:
-    scores = _exam(plan, name, model).score_splits()
+def assess_peer(plan: Plan, name: str, model: Forward, answers: Path) -> dict[str, Scores]:
+    scores = (exam := _exam(plan, name, model)).score_splits()
+    write_arrays(answers, exam.kept_answers())
     _require_expected(plan, name, scores)
     return scores
 

@@ -16,7 +16,7 @@ from kdkit.interfaces.data_source import DataSource, Workspace
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch
 from kdkit.maths.draws import Draws
-from kdkit.pipeline.splits import split_rows
+from kdkit.pipeline.splits import split_rows, with_fold
 from kdkit.recipe.document import Document
 from kdkit.recipe.model import Choice
 from kdkit.recipe.problems import Problems
@@ -44,13 +44,15 @@ class Data:
             # Labels on held-out samples alone can score nothing, since there would be none to fit on.
             self.source.samples = samples = replace(samples, labelled=np.zeros(len(samples.ids), bool))
             self.source.spec = replace(self.source.spec, classes=[])
+        if fold := choice.slot.fold:
+            self.source.samples = samples = with_fold(samples, fold, self.seed, self.source.group_noun)
         self.spec = replace(self.source.spec, task_kind=task.kind)
         self.rows, self.duplicates = split_rows(samples, share, self.seed, trained_on, by_label)
         self.source.training_rows = self.rows["train"]
         self.supervised_rows = self.labelled("train") if by_label else self.rows["train"]
         """What a model without teachers can learn from."""
         self._unrendered = fingerprint(
-            choice.identity(), self.source.contents, self.seed, share, by_label, task.kind, task.views_per_sample
+            choice.identity(), self.source.contents, self.seed, share, fold, by_label, task.kind, task.views_per_sample
         )
         self._render(self.spec.rendering)
 
@@ -101,6 +103,7 @@ class Data:
             **{split: len(rows) for split, rows in self.rows.items()},
             "unlabelled": len(self.rows["train"]) - len(self.labelled("train")),
             "duplicates_left_out": self.duplicates,
+            "group_noun": self.source.group_noun,
             "caveats": self.source.caveats(self.rows),
         }
 

@@ -14,11 +14,17 @@ from kdkit.deployment import deploy as deployment
 from kdkit.deployment.board import Board
 from kdkit.errors import KdkitError, suggest
 from kdkit.files import read_json, write_json
+from kdkit.interfaces.task import Task
+from kdkit.interfaces.values import Batch, Output
+from kdkit.pipeline.data import Data
 from kdkit.pipeline.fine_tuning import fine_tune
+from kdkit.pipeline.profiles import profile_student, profile_teacher
+from kdkit.pipeline.robustness import robustness as measure_robustness
 from kdkit.pipeline.saved import PathLike, SavedRun
 from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.splits import SPLITS
 from kdkit.recipe.model import Choice
+from kdkit.report.writing import conclude
 from kdkit.training.hardware import choose_device
 
 
@@ -35,21 +41,26 @@ def evaluate(
     plugins: Sequence[PathLike] = (),
     trust: bool = False,
     data: Sequence[PathLike] = (),
+    robustness: bool = False,
 ) -> dict[str, Any]:
     """Scores by model and split: by default the student and any baseline, on all held-out data.
 
     `overrides` change the run's `data` block or how its task scores. With `data`, a list of paths that take the place
-    of `data.path` in turn, it gives one such report for each under `sets`.
+    of `data.path` in turn, it gives one such report for each under `sets`. With `robustness`, the teachers are
+    scored too, and all on disturbed inputs as well.
     """
     if data:
         chosen = {str(path): [*SavedRun(run, plugins, trust).data_block_for(Path(path)), *overrides] for path in data}
         for changes in chosen.values():  # a wrong path is refused before any set is scored
             SavedRun(run, plugins, trust, changes).choice("data")
         return {
-            "sets": {path: evaluate(run, changes, splits, models, plugins, trust) for path, changes in chosen.items()}
+            "sets": {
+                path: evaluate(run, changes, splits, models, plugins, trust, (), robustness)
+                for path, changes in chosen.items()
+            }
         }
     saved = SavedRun(run, plugins, trust, overrides)
-    samples, device = saved.data(), choose_device()
+    samples = saved.data()
     task, filled = saved.task(samples), [split for split in SPLITS if len(samples.rows[split])]
     if not splits and not {"val", "test"} & set(filled):
         raise KdkitError("the run was trained on every sample of this data, so none can be scored as held out")
@@ -57,13 +68,36 @@ def evaluate(
         raise KdkitError("this data has no labels to score against")
     for split in set(splits) - set(filled):
         raise KdkitError(f"the data has no '{split}' samples; {suggest(split, filled)}")
-    models = models or [model for model in saved.models() if not model.startswith("teachers/")]
-    scores = {}
-    for model, network in {model: saved.network(model, samples) for model in models}.items():
-        rendered = samples.rendered(network.rendering)
-        tuning = partial(fine_tune, saved.model_choice(model), network, rendered, model)
-        scores[model] = Exam(network.to(device), task, rendered, device, model, tuning).score_splits(splits)
-    return {"metric": task.metric, "data": samples.summary(), "scores": scores}
+    everyone = (
+        [*saved.models(), *(m for m in saved.loaded_teachers() if saved.model_choice(m).kind != "lookup")]
+        if robustness
+        else []
+    )
+    models = models or everyone or [model for model in saved.models() if not model.startswith("teachers/")]
+    exams = {model: _exam(saved, model, task, samples) for model in models}
+    report: dict[str, Any] = {"metric": task.metric, "data": samples.summary()}
+    report["scores"] = {model: exam.score_splits(splits) for model, exam in exams.items()}
+    if robustness:
+        report["robustness"] = measure_robustness(exams, splits[-1] if splits else filled[-1])
+        if not overrides and not splits:  # on the run's own data, so it belongs in its report
+            with saved.folder.locked():
+                write_json(saved.folder.result, read_json(saved.folder.result) | {"robustness": report["robustness"]})
+                conclude(saved.folder.path, saved.registry)
+    return report
+
+
+def _exam(saved: SavedRun, model: str, task: Task, samples: Data) -> Exam:
+    choice, network, device = saved.model_choice(model), saved.network(model, samples), choose_device()
+    rendered, forward = samples.rendered(network.rendering), network
+    if model in saved.loaded_teachers():  # its classes may be in another order
+        student = profile_student(saved.network("student", samples), saved.model_choice("student"), samples)[1]
+        aligned = profile_teacher(network, choice, samples, student, task.learns_from_labels).aligned
+
+        def forward(batch: Batch) -> Output:
+            return aligned(network(batch))
+
+    network.to(device)
+    return Exam(forward, task, rendered, device, model, partial(fine_tune, choice, network, rendered, model))
 
 
 def deploy(
@@ -110,6 +144,7 @@ def deploy(
         finally:
             entries[path] = entry = _with_boards(entry, boards, host)
             write_json(folder.result, result | {"deploy": list(entries.values())})
+            conclude(folder.path, saved.registry)
     return entry
 
 

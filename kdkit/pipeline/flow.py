@@ -7,7 +7,7 @@ import platform
 import re
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,22 +18,24 @@ import torch
 
 import kdkit
 from kdkit.deployment.deploy import Subject, deploy, try_deployers
-from kdkit.errors import KdkitError
-from kdkit.files import copy_file, replacing, write_json, write_text
+from kdkit.errors import KdkitError, import_extra
+from kdkit.files import copy_file, replacing, write_arrays, write_json, write_text
 from kdkit.hooks import Event
 from kdkit.interfaces.networks import Network, Teacher
 from kdkit.pipeline import jobs
 from kdkit.pipeline.assessment import assess_frozen, assess_peer
 from kdkit.pipeline.plan import STUDENT, Plan
-from kdkit.pipeline.run_folder import FORMAT, RunFolder
+from kdkit.pipeline.run_folder import FORMAT, SAMPLES, RunFolder
 from kdkit.pipeline.saved import Joined
 from kdkit.pipeline.scoring import Exam
+from kdkit.pipeline.tensorboard import TensorBoard, replay_into_tensorboard
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
 from kdkit.pipeline.view_count import choose_views
 from kdkit.progress import say
 from kdkit.recipe.document import RecipeSource
 from kdkit.recipe.model import numbered
 from kdkit.recipe.validation import load_recipe
+from kdkit.report.writing import conclude
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
 from kdkit.training.fit import Trainer
@@ -50,14 +52,18 @@ def run(
 
 
 def run_in(
-    store: Store, recipe: RecipeSource, overrides: Sequence[str], out: str | os.PathLike[str] | None
+    store: Store,
+    recipe: RecipeSource,
+    overrides: Sequence[str],
+    out: str | os.PathLike[str] | None,
+    under: Path = Path("runs"),
 ) -> dict[str, Any]:
     started = time.perf_counter()
     with torch.random.fork_rng(devices=[]):  # the caller's own random stream is left alone
         plan = Plan(load_recipe(recipe, overrides), store)
         parts = plan.fingerprints()
         name = re.sub(r"[^\w.-]+", "-", plan.recipe.run.name, flags=re.ASCII)
-        folder = RunFolder(Path(out) if out else Path("runs") / f"{name}-{fingerprint(parts)[:8]}")
+        folder = RunFolder(Path(out) if out else under / f"{name}-{fingerprint(parts)[:8]}")
         return _Run(plan, folder, parts, started).carry_out() | {"run": str(folder.path)}
 
 
@@ -75,6 +81,8 @@ class _Run:
 
     def carry_out(self) -> dict[str, Any]:
         plan, folder = self.plan, self.folder
+        if self.recipe.run.tensorboard:
+            import_extra("tensorboard", "tensorboard")
         earlier = folder.record_if_own(self.parts)
         views = earlier["views"] if earlier else choose_views(plan)
         if folder.finished_result():
@@ -86,7 +94,12 @@ class _Run:
             folder.record_if_own(self.parts)
             # Once the scores are written, the run's weights are final, whatever becomes of the store.
             result = folder.finished_result() or self._train_all(views)
-            self._deploy_missing(result)
+            try:
+                self._deploy_missing(result)
+            finally:
+                result = conclude(folder.path, self.recipe.registry)
+            if self.recipe.run.tensorboard and not folder.tensorboard.exists():  # asked for once the run was over
+                replay_into_tensorboard(folder)
         self._announce("run_finished", result)
         return result
 
@@ -156,7 +169,9 @@ class _Run:
                 trained = self._train(f"teachers/{name}", jobs.teacher_job(self.plan, name))
                 weights[name] = self.folder.weights(f"teachers/{name}")
                 self.teachers[name]["epoch"] = trained.outcome["epoch"]
-            self.teachers[name] |= assess_frozen(self.plan, name, weights[name])
+            self.teachers[name] |= assess_frozen(
+                self.plan, name, weights[name], self.folder.answers(f"teachers/{name}")
+            )
         return weights
 
     def _distil(self, weights: jobs.TeacherWeights, views: int | None) -> dict[str, Any]:
@@ -174,13 +189,16 @@ class _Run:
             peer: Network = self.plan.teacher(name, trained.weights(position))
             if isinstance(peer, Teacher) and peer.kind == "trainable":
                 peer = Joined(self.plan.student(trained.weights()), peer)
-            self.teachers[name] |= assess_peer(self.plan, name, peer.to(self.plan.hardware.device).eval())
+            peer = peer.to(self.plan.hardware.device).eval()
+            self.teachers[name] |= assess_peer(self.plan, name, peer, self.folder.answers(f"teachers/{name}"))
         return entry
 
     def _student_entry(self, model: str, job: Job) -> tuple[dict[str, Any], Trained]:
         plan, trained = self.plan, self._train(model, job)
         student = plan.student(trained.weights()).to(plan.hardware.device).eval()
-        scores = Exam(student, plan.task, plan.data, plan.hardware.device, job.label).score_splits()
+        scores = (exam := Exam(student, plan.task, plan.data, plan.hardware.device, job.label)).score_splits()
+        write_arrays(self.folder.answers(model), exam.kept_answers())
+        write_arrays(self.folder.answers(SAMPLES), exam.kept_samples())
         epoch, history = trained.outcome["epoch"], trained.history(job.teacher_names)
         losses = {name.removeprefix("loss."): value for name, value in history[epoch - 1].items() if "loss." in name}
         about = {"use": self.recipe.student.name, **plan.profiles[STUDENT].size, "epoch": epoch, "losses": losses}
@@ -189,9 +207,12 @@ class _Run:
     def _train(self, model: str, job: Job) -> Trained:
         def log(record: dict[str, float]) -> None:
             self.folder.log({"model": model, **record})
+            if board:
+                board.log(record)
             self._announce("epoch", {"model": model, **record})
 
-        trained = obtain_trained(self.plan, job, log)
+        with closing(TensorBoard(self.folder, model)) if self.recipe.run.tensorboard else nullcontext() as board:
+            trained = obtain_trained(self.plan, job, log)
         copy_file(trained.weights(), self.folder.weights(model))
         return trained
 

@@ -14,6 +14,7 @@ from kdkit.errors import KdkitError, first_few
 from kdkit.files import read_json
 
 FORMAT = 1
+SAMPLES = "samples"
 
 
 class RunFolder:
@@ -24,10 +25,16 @@ class RunFolder:
         self.metrics = path / "metrics.jsonl"
         self.trained_on = path / "trained_on.npy"
         self.result = path / "result.json"
+        self.report = path / "report.html"
+        self.tensorboard = path / "tensorboard"
 
     def weights(self, model: str) -> Path:
         """`student`, `baseline` or `teachers/<name>`."""
         return self.path / f"{model}.safetensors"
+
+    def answers(self, model: str) -> Path:
+        """Of such a model, or `SAMPLES` for what they answer."""
+        return self.path / "answers" / f"{model}.npz"
 
     def read_record(self) -> dict[str, Any]:
         if not self.record.is_file():

@@ -43,7 +43,7 @@ class SavedRun:
         self.spec = DataSpec(**self.folder.read_record()["data"])
         self._document = read_document(self.folder.recipe)
         self._trust = trust
-        self._registry = Registry(map(Path, [*plugins, *(self._document.values["plugins"] if trust else [])]))
+        self.registry = Registry(map(Path, [*plugins, *(self._document.values["plugins"] if trust else [])]))
         self._rendering: dict[str, Any] = {}
         for override in overrides:
             self._require_changeable(override)
@@ -70,16 +70,25 @@ class SavedRun:
         names = ["student", "baseline", *(f"teachers/{name}" for name in self._document.values["teachers"])]
         return [name for name in names if self.folder.weights(name).is_file()]
 
+    def loaded_teachers(self) -> list[str]:
+        """Those with scores that the run did not train. Their weights are wherever its recipe says."""
+        result = read_json(self.folder.result) if self.folder.result.is_file() else {"teachers": {}}
+        scored = [f"teachers/{name}" for name, teacher in result["teachers"].items() if "val" in teacher]
+        return [model for model in scored if model not in self.models()]
+
     def model_choice(self, model: str) -> Choice:
-        if model not in (known := [*self.models(), INITIAL]):
+        if model in self.loaded_teachers():
+            return self.choice(*model.split("/"), files_needed=True)
+        if model not in (known := [*self.models(), *self.loaded_teachers(), INITIAL]):
             raise KdkitError(f"{self.folder.path} has no weights for '{model}'; {suggest(model, known)}")
         return self.choice(*model.split("/")) if model.startswith("teachers/") else self.choice("student")
 
     def network(self, model: str = "student", data: Data | None = None) -> Any:
         """In eval mode. A teacher that reads the student's features comes joined to the student."""
         choice, example = self.model_choice(model), data.example if data else None
-        if model == INITIAL:
-            return build_network(choice, self.spec, self._document.values["seed"], None, example).eval()
+        if model == INITIAL or model in self.loaded_teachers():
+            seed = choice.slot.seed if choice.is_teacher else self._document.values["seed"]
+            return build_network(choice, self.spec, seed, None, example).eval()
         student = self.network() if model.startswith("teachers/") and choice.component.kind == "trainable" else None
         network = build_network(choice, self.spec, 0, self.folder.weights(model), example, student)
         network = Joined(student, network) if student else network
@@ -127,8 +136,8 @@ class SavedRun:
             raise KdkitError(f"this data has classes that the run never learned: {first_few(unknown)}")
         return np.array([numbers.get(name, 0) for name in classes] or [0])[samples.targets]
 
-    def choice(self, kind: str, *name: str) -> Choice:
-        checker = Checker(self._document, self._registry, kind in ("data", "deploy"), self._trust)
+    def choice(self, kind: str, *name: str, files_needed: bool = False) -> Choice:
+        checker = Checker(self._document, self.registry, files_needed or kind in ("data", "deploy"), self._trust)
         block = self._document.values[kind]
         choice = checker.choice(kind, block[name[0]] if name else block, (kind, *name))
         try:

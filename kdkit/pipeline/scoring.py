@@ -36,6 +36,8 @@ class Exam:
     `train` blocks of `recipe`, and gives its scores on each held-out split, as `val.top1` and so on."""
     notes: dict[str, Any] = field(default_factory=dict)
     """For the task to keep what it works out for one split and needs for the next."""
+    answers: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    """By split: what `Task.score` keeps of each sample's answer; see `Task.answers`."""
     _features: dict[str, torch.Tensor] = field(default_factory=dict)
 
     @property
@@ -83,6 +85,20 @@ class Exam:
         if split not in self._features:
             self._features[split] = torch.cat([self.forward(b).features["pooled"].cpu() for b in self.batches(split)])
         return self._features[split]
+
+    def kept_answers(self) -> dict[str, np.ndarray]:
+        return {f"{split}.{name}": values for split, kept in self.answers.items() for name, values in kept.items()}
+
+    def kept_samples(self) -> dict[str, np.ndarray]:
+        """What those answers are about."""
+        samples = self.source.samples
+        about = {"id": samples.ids} | ({"target": samples.targets} if samples.targets.ndim == 1 else {})
+        if samples.groups is not None:
+            named = samples.groups.astype(str) if samples.group_names is None else samples.group_names
+            about["group"] = np.where(samples.groups < 0, "", named)
+        return {
+            f"{split}.{name}": values[self.rows(split)] for split in ("val", "test") for name, values in about.items()
+        }
 
     def score(self, split: str) -> Scores:
         return {name: float(value) for name, value in self.task.score(self, split).items()}

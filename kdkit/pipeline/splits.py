@@ -1,6 +1,7 @@
 """Which samples are trained on, and which are scored."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,6 +43,24 @@ def split_rows(
         copies += samples.ids[rows[split][is_copy]].tolist()
         rows[split] = rows[split][~is_copy]
     return rows, copies
+
+
+def with_fold(samples: Samples, fold: list[int], seed: int, noun: str) -> Samples:
+    """All the data pooled, with whole groups dealt into folds of like size, and one of those as the test split."""
+    (which, count), used = fold, (samples.splits != "none") & samples.has_label
+    if which > count:
+        raise KdkitError(f"data.fold is [which, of how many], and there is no fold {which} of {count}")
+    if samples.groups is None or (samples.groups[used] < 0).any():
+        raise KdkitError(f"data.fold leaves {noun}s out, so it needs to know each sample's")
+    groups, sizes = np.unique(samples.groups[used], return_counts=True)
+    if len(groups) < count:
+        raise KdkitError(f"data.fold: {count} folds need as many {noun}s, and there are {len(groups)}")
+    totals, chosen = np.zeros(count), []
+    for index in np.lexsort((np.random.default_rng(seed).random(len(groups)), -sizes)):
+        totals[smallest := totals.argmin()] += sizes[index]
+        chosen += [groups[index]] * bool(smallest == which - 1)
+    pooled = np.where(np.isin(samples.groups, chosen), "test", "train")
+    return replace(samples, splits=np.where(samples.splits == "none", "none", pooled))
 
 
 def _with_cuts(

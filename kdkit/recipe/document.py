@@ -31,40 +31,50 @@ class Document:
         return next(self.origins[path[:n]] for n in range(len(path), -1, -1) if path[:n] in self.origins)
 
 
-def shipped_recipes() -> dict[str, Path]:
+def shipped_recipes(kind: str = "recipe") -> dict[str, Path]:
+    """Or the shipped sweeps."""
     package = Path(__file__).parents[1]
-    folder = package / "shipped_recipes"  # where a wheel puts the repository's recipes/
-    return {file.stem: file for file in (folder if folder.is_dir() else package.parent / "recipes").glob("*.yaml")}
+    folder = package / f"shipped_{kind}s"  # where a wheel puts the repository's recipes/ and sweeps/
+    return {file.stem: file for file in (folder if folder.is_dir() else package.parent / f"{kind}s").glob("*.yaml")}
 
 
 def read_document(source: RecipeSource, overrides: Sequence[str] = ()) -> Document:
     if isinstance(source, Mapping):
         document = _with_parent(Document(dict(source), {(): "the recipe"}), Path(), chain=[])
     else:
-        document = _read_file(_locate(os.fspath(source), Path()), chain=[])
+        document = _read_file(locate(os.fspath(source), Path()), chain=[])
     for override in overrides:
         apply_override(document, override)
     return document
 
 
-def _locate(name: str, beside: Path) -> Path:
-    if (beside / name).is_file():
-        return beside / name
-    shipped = shipped_recipes()
-    if (stem := name.removesuffix(".yaml")) in shipped:
-        return shipped[stem]
-    raise KdkitError(f"{beside / name} is neither a file nor a shipped recipe; {suggest(Path(name).stem, shipped)}")
-
-
-def _read_file(file: Path, chain: list[Path]) -> Document:
-    if file.resolve() in chain or len(chain) >= MOST_LEVELS:
-        raise KdkitError(f"{file}: `extends` goes round in a circle, or deeper than {MOST_LEVELS} recipes")
+def read_plain(file: Path, overrides: Sequence[str] = ()) -> Document:
+    """Any YAML mapping, within a recipe's limits."""
     if file.stat().st_size > MOST_BYTES:
         raise KdkitError(f"{file} is larger than a recipe may be ({MOST_BYTES // 1024} KiB)")
     values, lines = _parse(file.read_bytes(), str(file))
     if not isinstance(values, dict):
         raise KdkitError(f"{file}: a recipe is a mapping, with keys such as `data:` and `student:`")
-    document = Document({"name": file.stem} | values, {path: f"{file}:{line}" for path, line in lines.items()})
+    document = Document(values, {path: f"{file}:{line}" for path, line in lines.items()})
+    for override in overrides:
+        apply_override(document, override)
+    return document
+
+
+def locate(name: str, beside: Path, kind: str = "recipe") -> Path:
+    if (beside / name).is_file():
+        return beside / name
+    shipped = shipped_recipes(kind)
+    if (stem := name.removesuffix(".yaml")) in shipped:
+        return shipped[stem]
+    raise KdkitError(f"{beside / name} is neither a file nor a shipped {kind}; {suggest(Path(name).stem, shipped)}")
+
+
+def _read_file(file: Path, chain: list[Path]) -> Document:
+    if file.resolve() in chain or len(chain) >= MOST_LEVELS:
+        raise KdkitError(f"{file}: `extends` goes round in a circle, or deeper than {MOST_LEVELS} recipes")
+    document = read_plain(file)
+    document.values = {"name": file.stem} | document.values
     return _with_parent(document, file.parent, [*chain, file.resolve()])
 
 
@@ -77,7 +87,7 @@ def _with_parent(document: Document, folder: Path, chain: list[Path]) -> Documen
     if (name := values.pop("extends", None)) is None:
         return _overlay(Document({}), document)
     try:
-        file = _locate(str(name), folder)
+        file = locate(str(name), folder)
     except KdkitError as error:
         raise KdkitError(f"{document.where(('extends',))}: extends: {error}") from None
     if file.resolve() in chain[-1:] and (shipped := shipped_recipes().get(file.stem)):

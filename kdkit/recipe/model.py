@@ -108,7 +108,9 @@ class Recipe:
 
     def identities(self) -> dict[str, Any]:
         """By the key of each block, and of each teacher."""
-        blocks = by_contents(self.run, exclude={"name", "plugins"}) | self._described(Choice.full_identity)
+        blocks = by_contents(self.run, exclude={"name", "plugins", "tensorboard"}) | self._described(
+            Choice.full_identity
+        )
         teachers = {f"teachers.{name}": teacher for name, teacher in blocks["teachers"].items()}
         return blocks | teachers | {"teachers": list(self.teachers)}
 
@@ -120,12 +122,12 @@ class Recipe:
 
 
 def numbered(choices: list[Choice]) -> dict[str, Choice]:
-    """By component name, with -2, -3 on repeats."""
-    named: dict[str, Choice] = {}
-    for position, choice in enumerate(choices):
-        repeats = sum(earlier.name == choice.name for earlier in choices[:position])
-        named[f"{choice.name}-{repeats + 1}" if repeats else choice.name] = choice
-    return named
+    return dict(zip(numbered_names([choice.name for choice in choices]), choices, strict=True))
+
+
+def numbered_names(names: list[str]) -> list[str]:
+    """With -2, -3 on repeats."""
+    return [f"{name}-{repeats + 1}" if (repeats := names[:n].count(name)) else name for n, name in enumerate(names)]
 
 
 def _plain(options: Any) -> dict[str, Any]:

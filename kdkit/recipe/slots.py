@@ -122,6 +122,8 @@ class RunSlot(Options):
     """How the student and the baseline are trained."""
     baseline: bool = False
     """Also train the student alone, to compare."""
+    tensorboard: bool = False
+    """Also log each epoch for TensorBoard, in the run's folder."""
 
 
 class DataSlot(Options):
@@ -131,6 +133,8 @@ class DataSlot(Options):
     """How much of the training data is held out, when the data has no validation split."""
     test_share: Annotated[float, Field(ge=0, le=0.5)] | None = None
     """The same for a test split. By default 0.15 of keypoint clips, and none of other data."""
+    fold: Annotated[list[PositiveInt], Field(min_length=2, max_length=2)] | None = None
+    """[which, of how many]: pool all the data, part it by signer or group, and test on that part."""
     hint: str | None = None
     """Shown when the data is missing: where to get it."""
 

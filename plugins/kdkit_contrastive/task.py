@@ -57,7 +57,8 @@ class Contrastive(kdkit.Task):
             raise kdkit.KdkitError("scoring features needs labelled train samples to fit on, and this data has none")
         features, labels = _labelled_features(exam, split)
         neighbours = nearest_neighbours(*_labelled_features(exam, "train"), features, self.options.neighbours)
-        scores = {"probe": accuracy(self._probe(exam)(features).argmax(1), labels), "knn": accuracy(neighbours, labels)}
+        hits = (self._probe(exam)(features).argmax(1) == labels).double().numpy()
+        exam.answers[split], scores = {"score": hits}, {"probe": hits.mean(), "knn": accuracy(neighbours, labels)}
         return scores | few_shot_scores(exam, split, self.options)
 
     def _probe(self, exam: kdkit.Exam) -> nn.Linear:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import kdkit
 
 
@@ -43,3 +45,17 @@ def kdkit_heads() -> list[type[kdkit.Head]]:
     from kdkit_general.heads import LinearHead, MLPHead
 
     return [LinearHead, MLPHead]
+
+
+@kdkit.hookimpl
+def kdkit_report_sections(run: kdkit.RunRecord) -> Iterable[kdkit.Section]:
+    from kdkit_general.class_report import sections
+
+    return sections(run)
+
+
+@kdkit.hookimpl
+def kdkit_diagnoses(run: kdkit.RunRecord) -> Iterable[kdkit.Finding]:
+    from kdkit_general.class_report import diagnoses
+
+    return diagnoses(run)

@@ -42,6 +42,12 @@ class Classification(kdkit.Task):
         hits = np.array([[entry["index"] for entry in p["top"]] for p in predictions]) == targets[:, None]
         return {"top1": float(hits[:, 0].mean()), "top5": float(hits.any(1).mean())}
 
+    def answers(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, np.ndarray]:
+        said, confidence = (
+            np.array([prediction[key] for prediction in predictions]) for key in ("index", "confidence")
+        )
+        return {"score": (said == targets).astype(float), "class": said, "confidence": confidence}
+
     def agreement(self, reference: np.ndarray, deployed: np.ndarray) -> float:
         return float((reference.argmax(-1) == deployed.argmax(-1)).mean())
 

@@ -45,6 +45,10 @@ class Regression(kdkit.Task):
         errors = values - targets
         return {"r2": _explained(targets, values), "mae": np.abs(errors).mean(), "rmse": np.sqrt((errors**2).mean())}
 
+    def answers(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, np.ndarray]:
+        errors, spread = np.array([list(prediction.values()) for prediction in predictions]) - targets, targets.var(0)
+        return {"score": (1 - errors**2 / spread).mean(1)} if spread.all() else {}
+
     def agreement(self, reference: np.ndarray, deployed: np.ndarray) -> float:
         return max(0.0, _explained(reference, deployed))
 

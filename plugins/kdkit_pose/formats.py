@@ -148,11 +148,11 @@ def _mpii_person(number: int, entry: Any) -> Person:
 
 def with_head_sizes(annotations: Annotations, content: bytes, origin: str) -> Annotations:
     """From MPII's `gt_valid.mat`, whose people are the validation list's, in its order."""
+    from scipy.io import loadmat  # slow to import, and rarely needed
+
     try:
-        arrays = kdkit.import_extra("scipy.io", "pose").loadmat(io.BytesIO(content))
+        arrays = loadmat(io.BytesIO(content))
         corners, points = arrays["headboxes_src"], arrays["pos_gt_src"].transpose(2, 0, 1) - 1
-    except kdkit.KdkitError:
-        raise
     except Exception as error:
         raise kdkit.KdkitError(
             f"{origin} cannot be read as MPII's head boxes: {type(error).__name__}: {error}"

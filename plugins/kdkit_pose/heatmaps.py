@@ -78,12 +78,17 @@ class Heatmaps(kdkit.Task):
         }
         return {name: float(np.nanmean(hits)) for name, hits in found.items() if not np.isnan(hits).all()}
 
+    def answers(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, np.ndarray]:
+        hits = metrics.pck_hits(np.array([p["keypoints"] for p in predictions]), targets, self.data.classes)
+        return {"score": np.nansum(hits, 1) / counted.mean()} if (counted := np.isfinite(hits).sum(1)).any() else {}
+
     def score(self, exam: kdkit.Exam, split: str) -> dict[str, float]:
         def mean_with_mirror(batch: kdkit.Batch) -> Tensor:
             mirrored = exam.forward(kdkit.Batch.of(batch.inputs.flip(3))).logits
             return (exam.forward(batch).logits + mirrored.flip(3)[:, self.data.details["mirrored_order"]]) / 2
 
-        scores = self._scores(exam, split, exam.predictions(split))
+        scores = self._scores(exam, split, predictions := exam.predictions(split))
+        exam.answers[split] = self.answers(predictions, exam.targets(split))
         if exam.is_final and self.options.flip_test:
             flipped = self._scores(exam, split, exam.predictions(split, mean_with_mirror))
             scores |= {f"flipped_{name}": value for name, value in flipped.items()}

@@ -23,6 +23,7 @@ Side = Annotated[int, Field(ge=16, le=2048, multiple_of=STRIDE)]
 
 class PoseSource(kdkit.DataSource):
     default_task = "heatmaps"
+    group_noun = "image"
     view_options = ("augment", "size", "mirror")
 
     class Options(kdkit.Options):

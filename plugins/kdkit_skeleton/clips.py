@@ -40,6 +40,7 @@ class Clips:
     aspect: np.ndarray | None = None
     fps: np.ndarray | None = None
     estimator: np.ndarray | None = None
+    signer_names: np.ndarray | None = None
 
     @cached_property
     def _ends(self) -> np.ndarray:
@@ -108,6 +109,7 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
         aspect=arrays.get("aspect"),
         fps=arrays.get("fps"),
         estimator=arrays.get("estimator"),
+        signer_names=arrays.get("signer_names"),
     )
 
 
@@ -121,6 +123,7 @@ def _accept_other_forms(arrays: dict[str, np.ndarray]) -> None:
     if "aspect" in arrays and "lengths" in arrays and arrays["aspect"].ndim == 0:
         arrays["aspect"] = np.full(arrays["lengths"].shape, arrays["aspect"])
     if "signers" in arrays and arrays["signers"].dtype.kind == "U":
+        arrays["signer_names"] = arrays["signers"]
         numbers = np.unique(arrays["signers"], return_inverse=True)[1]
         arrays["signers"] = np.where(np.isin(arrays["signers"], ["", "-1"]), -1, numbers)
 

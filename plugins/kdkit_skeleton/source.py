@@ -14,6 +14,7 @@ from pydantic import Field
 import kdkit
 from kdkit_skeleton import edge
 from kdkit_skeleton.clips import Clips
+from kdkit_skeleton.disturbances import DISTURBANCES, disturbed
 from kdkit_skeleton.edge.formats import Hints
 from kdkit_skeleton.edge.preparer import MOST_FRAMES
 from kdkit_skeleton.edge.resample import blend, neighbours
@@ -26,6 +27,7 @@ AUTSL_SHOULDER_PIXELS = 93  # in SAM-SLR's 512-pixel frames, measured on one cli
 
 class ClipSource(kdkit.DataSource):
     view_options = ("augment", "frames")
+    disturbances = DISTURBANCES
     group_noun = "signer"
     time_axis = 2
 
@@ -66,7 +68,13 @@ class ClipSource(kdkit.DataSource):
         self._frames = np.asarray(np.memmap(folder / "frames.bin", np.float32, "r", shape=shape))
         self._confidences = np.asarray(np.memmap(folder / "confidences.bin", np.float16, "r", shape=shape[:2]))
         self.samples = kdkit.Samples(
-            clips.ids, clips.labels.clip(0), self.splits(), clips.signers, digests, clips.labels >= 0
+            clips.ids,
+            clips.labels.clip(0),
+            self.splits(),
+            clips.signers,
+            digests,
+            clips.labels >= 0,
+            clips.signer_names,
         )
 
     @abstractmethod
@@ -114,6 +122,8 @@ class ClipSource(kdkit.DataSource):
             clips[..., -1] *= torch.from_numpy(self._confidences.take(nearer, axis=0)).to(device)
         if draws is not None:
             clips = view_joints(self.options.augment, draws, clips, self.layout)
+        elif self.disturbance:
+            clips = disturbed(clips, *self.disturbance, kdkit.Draws(0, rows, 0, device), self.layout)
         if in_pixels:
             clips[..., :-1] *= torch.from_numpy(self._pixels_per_unit[rows]).to(device)[:, None, None, None]
         return clips.permute(0, 3, 1, 2).contiguous().unsqueeze(4)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import kdkit
 
 
@@ -23,3 +25,10 @@ def kdkit_feature_strategies() -> list[type[kdkit.FeatureStrategy]]:
     from kdkit_strategies.static_average import StaticAverage
 
     return [AttentionTransfer, FitNet, Gated, Rkd, SimilarityPreserving, StaticAverage]
+
+
+@kdkit.hookimpl
+def kdkit_diagnoses(run: kdkit.RunRecord) -> Iterable[kdkit.Finding]:
+    from kdkit_strategies.diagnoses import diagnoses
+
+    return diagnoses(run)

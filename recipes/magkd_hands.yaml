@@ -1,4 +1,4 @@
-# The recipe behind benchmarks/magkd_margin.py. Its settings were chosen on validation data.
+# MAG-KD on the hands of WLASL-300, for comparing methods on a CPU. Its settings were chosen on validation data.
 # Last epochs are kept, so no checkpoint is picked on the clips that are then scored.
 name: hands
 data: {use: keypoints, path: data/wlasl300-hands/clips.npz, layout: hands20, dimensions: 3, frames: 32}

@@ -1,0 +1,1 @@
+"""Many runs of one recipe, and one table that compares them."""

@@ -1,0 +1,115 @@
+"""Runs a sweep's trials, here or in further processes, and writes its table."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kdkit.deployment.board import Board
+from kdkit.errors import KdkitError
+from kdkit.files import write_json
+from kdkit.pipeline.finished import evaluate
+from kdkit.pipeline.flow import run_in
+from kdkit.progress import say
+from kdkit.store.entries import Store
+from kdkit.sweeps.budget import choose_within_budget
+from kdkit.sweeps.definition import Sweep, Trial
+from kdkit.sweeps.outputs import write_csv, write_sweep_page
+from kdkit.sweeps.summary import Outcomes, summarise
+
+FORMAT = 1
+
+
+def sweep(
+    source: str | os.PathLike[str],
+    overrides: Sequence[str] = (),
+    out: str | os.PathLike[str] | None = None,
+    jobs: int = 1,
+    host: str | None = None,
+    ssh_options: Sequence[str] = (),
+    python: str = "python3",
+) -> dict[str, Any]:
+    """Runs a sweep file or a shipped sweep, or resumes it. Gives `sweep.json`; a failed run is listed in it."""
+    plan = Sweep(os.fspath(source), overrides)
+    folder = Path(out) if out else Path("runs") / f"sweep-{plan.name}"
+    if not (folder / "runs").is_dir() and (folder.is_file() or any(folder.glob("*"))):
+        raise KdkitError(f"{folder} is not empty and holds no sweep; choose another --out")
+    if host and not plan.definition.budget:
+        raise KdkitError("--host measures students for a `budget`, and this sweep has none")
+    if host:
+        Board(host, ssh_options, python).reach()
+    (folder / "runs").mkdir(parents=True, exist_ok=True)
+    trials = plan.trials()
+
+    def carry_out(number: int) -> dict[str, str]:
+        say(f"[{number + 1}/{len(trials)}] {trials[number]}")
+        order = _order(plan, trials[number], folder)
+        outcome = _attempt(order) if jobs == 1 else _in_another_process(order, jobs, number)
+        if "error" in outcome:
+            say(f"{trials[number]} failed: {outcome['error']}")
+        return outcome
+
+    with ThreadPoolExecutor(jobs) as threads:
+        try:
+            found = list((map if jobs == 1 else threads.map)(carry_out, range(len(trials))))
+        finally:
+            threads.shutdown(cancel_futures=True)  # on Ctrl-C, start no more
+    outcomes: Outcomes = list(zip(trials, found, strict=True))
+    table = {"format": FORMAT, "name": plan.name, "folder": str(folder), **summarise(plan.definition, outcomes)}
+    if plan.definition.budget:
+        table["budget"] = choose_within_budget(plan.definition.budget, table, host, ssh_options, python)
+    write_json(folder / "sweep.json", table)
+    write_csv(folder / "sweep.csv", table)
+    write_sweep_page(folder / "sweep.html", table)
+    return table
+
+
+def _order(plan: Sweep, trial: Trial, folder: Path) -> dict[str, Any]:
+    name = re.sub(r"\W+", "-", str(trial), flags=re.ASCII).strip("-")[-80:]
+    overrides = [*trial.overrides, f"name={json.dumps(name)}"]
+    return {
+        "recipe": str(plan.recipe),
+        "overrides": overrides,
+        "under": str(folder / "runs"),
+        "robustness": plan.definition.robustness,
+    }
+
+
+def _attempt(order: dict[str, Any]) -> dict[str, str]:
+    try:
+        result = run_in(Store(), order["recipe"], order["overrides"], None, Path(order["under"]))
+        if order["robustness"] and "robustness" not in result:
+            evaluate(
+                result["run"], models=["student", *["baseline"] * ("baseline" in result)], trust=True, robustness=True
+            )
+    except Exception as error:  # whatever one variant does, the others go on
+        return {"error": str(error) if isinstance(error, KdkitError) else f"{type(error).__name__}: {error}"}
+    return {"run": result["run"]}
+
+
+def _in_another_process(order: dict[str, Any], jobs: int, number: int) -> dict[str, str]:
+    """Its progress goes to a log beside the runs, since several at once could not be read."""
+    environment = {
+        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // jobs)),
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
+    log = Path(order["under"], f"{number + 1}.log")
+    with log.open("wb") as messages:
+        command = [sys.executable, "-m", __name__, json.dumps(order)]
+        done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, stderr=messages)
+    if done.returncode:
+        return {"error": f"its process ended with the code {done.returncode}; see {log}"}
+    return dict(json.loads(done.stdout.splitlines()[-1]))
+
+
+if __name__ == "__main__":
+    print("\n" + json.dumps(_attempt(json.loads(sys.argv[1]))))
