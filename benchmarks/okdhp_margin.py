@@ -13,6 +13,7 @@ import torch
 from common import save, spread
 
 import kdkit
+from kdkit.report.statistics import paired_difference
 from kdkit_pose.metrics import pck_hits
 
 VARIANTS = {
@@ -22,7 +23,6 @@ VARIANTS = {
     "FAU": [],
 }
 SEEDS = (0, 1)
-RESAMPLES = 5000
 
 
 def pck_of_each_image(folder: str) -> np.ndarray:
@@ -31,16 +31,6 @@ def pck_of_each_image(folder: str) -> np.ndarray:
     exam = kdkit.Exam(run.network(), run.task(data), data, torch.device("cpu"))
     points = np.array([prediction["keypoints"] for prediction in exam.predictions("test")])
     return 100 * np.nanmean(pck_hits(points, exam.targets("test"), data.spec.classes), axis=1)
-
-
-def paired_interval(differences: np.ndarray) -> list[float]:
-    """95%, from resampling both the seeds and the images of [seeds, images]."""
-    generator, (seeds, images) = np.random.default_rng(0), differences.shape
-    means = [
-        differences[generator.integers(seeds, size=seeds)][:, generator.integers(images, size=images)].mean()
-        for _ in range(RESAMPLES)
-    ]
-    return list(np.percentile(means, [2.5, 97.5]).round(2).tolist())
 
 
 def main(archive: str) -> None:
@@ -59,7 +49,7 @@ def main(archive: str) -> None:
                 "pck": spread([100 * run["student"]["test"]["pck"] for run in runs]),
                 "ap": spread([100 * run["student"]["test"]["ap"] for run in runs]),
                 "gain": round(gains.mean(), 2),
-                "interval": paired_interval(gains),
+                "interval": [round(end, 2) for end in paired_difference(gains).interval or ()],
                 "bundle_minus_pytorch": [
                     100 * (run["deploy"][0]["val"]["pck"] - run["student"]["val"]["pck"]) for run in runs
                 ],
