@@ -52,7 +52,8 @@ class Registry:
                 self._add(entry.load(), entry.value)
             except Exception as error:
                 self.broken[entry.value] = f"{type(error).__name__}: {error}"
-        for file in dict.fromkeys(files):
+        self.files = list(dict.fromkeys(files))
+        for file in self.files:
             try:
                 self._add(import_path(file), str(file))
             except Exception as error:

@@ -13,7 +13,7 @@ from kdkit.cli.arguments import BoardPython, Host, Json, Overrides, Plugins, Ssh
 def sweep(
     file: Annotated[str, Argument(metavar="SWEEP", help="A YAML file, or the name of a shipped sweep.")],
     overrides: Overrides = None,
-    out: Annotated[Path | None, Option(help="The sweep's folder; by default runs/sweep-<name>.")] = None,
+    out: Annotated[Path | None, Option(help="The sweep's folder; by default runs/sweep-<name>-<hash>.")] = None,
     jobs: Annotated[int, Option(min=1, help="How many runs at once.")] = 1,
     host: Host = None,
     ssh_option: SshOptions = None,

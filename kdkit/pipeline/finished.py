@@ -80,10 +80,19 @@ def evaluate(
     if robustness:
         report["robustness"] = measure_robustness(exams, splits[-1] if splits else filled[-1])
         if not overrides and not splits:  # on the run's own data, so it belongs in its report
-            with saved.folder.locked():
-                write_json(saved.folder.result, read_json(saved.folder.result) | {"robustness": report["robustness"]})
-                conclude(saved.folder.path, saved.registry)
+            _add_to_report(saved, report["robustness"])
     return report
+
+
+def _add_to_report(saved: SavedRun, curves: dict[str, Any]) -> None:
+    with saved.folder.locked():
+        result = read_json(saved.folder.result)
+        kept = result.setdefault("robustness", {})
+        for name, curve in curves.items():
+            earlier = kept[name]["scores"] if kept.get(name, {}).get("levels") == curve["levels"] else {}
+            kept[name] = curve | {"scores": earlier | curve["scores"]}
+        write_json(saved.folder.result, result)
+        conclude(saved.folder.path, saved.registry)
 
 
 def _exam(saved: SavedRun, model: str, task: Task, samples: Data) -> Exam:

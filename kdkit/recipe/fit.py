@@ -11,6 +11,9 @@ def check_fit(recipe: Recipe, problems: Problems) -> None:
     for name, teacher in recipe.teachers.items():
         if teacher:
             _check_teacher(teacher, ("teachers", name), problems)
+            if recipe.data and recipe.data.slot.fold and _comes_trained(teacher) and not teacher.slot.other_data:
+                leak = "may have been trained on what this `data.fold` tests on"
+                problems.add(("teachers", name), f"{leak}; train it afresh, or say `other_data: true` if it was not")
             if teacher.kind == "trainable" and not (recipe.logits or recipe.features):
                 problems.add(
                     ("teachers", name), "trains beside the student, which needs a `logits` or `features` strategy"
@@ -28,6 +31,10 @@ def check_fit(recipe: Recipe, problems: Problems) -> None:
                 problems.add((key,), f"'{strategy.name}' does not suit the task '{recipe.task.name}'; {advice}")
     if recipe.task and recipe.task.slot.weight == 0 and not (recipe.logits or recipe.features):
         problems.add(("task", "weight"), "is 0 and there is no strategy, so nothing would be learned")
+
+
+def _comes_trained(teacher: Choice) -> bool:
+    return bool(teacher.slot.checkpoint or teacher.pretrained or teacher.kind == "lookup")
 
 
 def _check_teacher(teacher: Choice, path: KeyPath, problems: Problems) -> None:

@@ -164,6 +164,8 @@ class TeacherSlot(StudentSlot):
     """Its initial weights, order and training views."""
     expect: float | None = None
     """Stop the run if it scores below this on validation data."""
+    other_data: bool = False
+    """The weights that it comes with never saw this data. Only then may it teach in a `data.fold`."""
 
 
 class DeploySlot(Options):

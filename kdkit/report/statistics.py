@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -13,6 +14,9 @@ class Difference:
     interval: tuple[float, float] | None
     """95%. None where there is neither a second seed nor a score for each sample."""
 
+    def as_json(self) -> dict[str, Any]:
+        return {"mean": self.mean, "interval": self.interval and list(self.interval)}
+
     @property
     def is_beyond_noise(self) -> bool:
         return self.interval is not None and (self.interval[0] > 0 or self.interval[1] < 0)
@@ -22,7 +26,7 @@ def paired_difference(differences: np.ndarray | Sequence[Sequence[float]]) -> Di
     """From [seeds, samples] of one model's score minus another's, on the same samples and seeds.
 
     Seeds and samples are crossed random effects: the variance of the mean is the seeds' plus the samples' less what
-    both count twice, with Satterthwaite's degrees of freedom. Unlike a bootstrap, that stays honest with three seeds.
+    both count twice, with Satterthwaite's degrees of freedom. A bootstrap would be far too narrow with three seeds.
     """
     table = np.asarray(differences, np.float64)
     mean, (seeds, samples) = float(table.mean()), table.shape
@@ -36,8 +40,10 @@ def paired_difference(differences: np.ndarray | Sequence[Sequence[float]]) -> Di
         residuals = table - table.mean(0) - table.mean(1, keepdims=True) + mean
         twice = (residuals**2).sum() / ((seeds - 1) * (samples - 1)) / table.size
         variance = max(variance - twice, *(part for part, _ in parts))
-    if variance == 0:
-        return Difference(mean, (mean, mean))
-    freedom = max(1.0, variance**2 / sum(part**2 / degrees for part, degrees in parts))
+    spread = sum(part**2 / degrees for part, degrees in parts)
+    freedom = max(1.0, variance**2 / spread) if spread else table.size - 1
+    if samples > 1 and np.isin(table, (-1, 0, 1)).all():
+        # Right or wrong. Half a win and half a loss more (Agresti and Min), or four wins would pass for a gain.
+        variance += 1 / (samples * table.size)
     reach = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
     return Difference(mean, (mean - reach, mean + reach))

@@ -21,8 +21,6 @@ def verdict(run: RunRecord) -> str:
     against = f"The student scores {scored}, {difference.mean:+.4f} against the same student alone"
     if difference.interval is None:
         return f"{against}. One seed cannot say whether that is noise; `kdkit sweep` runs several."
-    if difference.interval == (0, 0):
-        return f"No measurable gain. The student scores {scored}, as the same student alone does on every sample."
     beyond_noise = "It helped." if difference.mean > 0 else "It did harm."
     answer = beyond_noise if difference.is_beyond_noise else "No measurable gain."
     low, high = difference.interval

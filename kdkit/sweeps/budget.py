@@ -34,11 +34,12 @@ def choose_within_budget(
         row |= {
             "latency_ms": bundle["latency_ms"],
             "megabytes": bundle["bytes"] / 1e6,
+            "deployed_val": row["val"]["mean"] + (bundle.get("change") or 0),
             "bundle": str(Path(run, bundle["path"])),
         }
         row["fits"] = all(row[key] <= limit for key, limit in limits.items())
     fitting = [row for row in table["variants"] if row["fits"]]
-    best: dict[str, Any] = max(fitting, key=lambda row: row["val"]["mean"], default={})
+    best: dict[str, Any] = max(fitting, key=lambda row: row["deployed_val"], default={})
     return {
         "limits": limits,
         "deploy": block["use"],

@@ -104,19 +104,27 @@ class Sweep:
 
     def _check(self) -> None:
         """Every variant's mistakes, before any of them runs."""
+        definition, tasks = self.definition, set()
         mistakes: dict[str, list[str]] = {}
-        for name, overrides in self.variants.items():
+        for trial in self.trials()[: len(self.variants)]:
             try:
-                load_recipe(self.recipe, overrides)
+                recipe = load_recipe(self.recipe, trial.overrides)
+                tasks.add(recipe.task.name)
+                if any(override.partition("=")[0] == "seed" for override in self.variants[trial.variant]):
+                    raise KdkitError("a sweep sets `seed` itself; list them in `seeds`")
+                if definition.robustness and not recipe.data.component.disturbances:
+                    raise KdkitError(f"robustness: the data source '{recipe.data.name}' has no disturbances to try")
             except KdkitError as error:
-                mistakes.setdefault(str(error), []).append(name)
+                mistakes.setdefault(str(error), []).append(trial.variant)
         if mistakes:
             raise KdkitError("\n".join(f"variant {'; '.join(names)}: {error}" for error, names in mistakes.items()))
-        if len(set(self.definition.seeds)) < len(self.definition.seeds):
+        if len(tasks) > 1:
+            raise KdkitError(f"the variants' tasks differ, so their scores do not compare: {', '.join(sorted(tasks))}")
+        if len(set(definition.seeds)) < len(definition.seeds):
             raise KdkitError("seeds: one of them is there twice")
-        if self.definition.budget:
+        if definition.budget:
             with blaming("budget"):
-                checked_choice("deploy", self.definition.budget.deploy, load_recipe(self.recipe, overrides).registry)
+                checked_choice("deploy", definition.budget.deploy, recipe.registry)
 
     def trials(self) -> list[Trial]:
         """Seed by seed, so that a sweep which is cut short still compares all its variants."""

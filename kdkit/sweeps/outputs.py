@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ def conclusion(table: dict[str, Any]) -> str:
         return "No variant finished."
     if not (budget := table.get("budget")):
         return f"On validation data, the best variant is: {table['winner']}."
-    limits = ", ".join(f"{key} {limit:g}" for key, limit in budget["limits"].items())
+    limits = ", ".join(f"{key} {limit:,}" for key, limit in budget["limits"].items())
     if budget["variant"] is None:
-        return f"No variant fits {limits}."
+        return f"No variant was found to fit {limits or 'the deployer'}."
     best = f"the best on validation data is: {budget['variant']}"
     return f"Within {limits or 'any size'}, {best}. Its bundle is {budget['bundle']}"
 
@@ -27,18 +28,21 @@ def remarks(table: dict[str, Any]) -> list[str]:
     if not table["variants"]:
         return failures
     against = f"the variant {table['baseline']}" if table["baseline"] else "each variant's own student alone"
-    about = (
-        f"Mean and deviation over seeds. The difference is from {against}, on {table['split']} data, "
-        "with a 95% interval over samples and seeds."
-    )
-    teachers = ", ".join(f"{name} {score:.4f}" for name, score in table["teachers"].items())
-    return [
-        *["SYNTHETIC data."] * table["synthetic"],
-        about,
-        *[f"Teachers: {teachers}."] * bool(teachers),
-        *table["caveats"],
-        *failures,
-    ]
+    about = ["SYNTHETIC data."] * table["synthetic"] + ["Mean and deviation over seeds."]
+    if overs := [row["difference"]["over"] for row in table["variants"] if "difference" in row]:
+        common = " and ".join(what for what in overs[0] if all(what in over for over in overs))
+        about.append(f"The difference is from {against}, on {table['split']} data.")
+        about += [f"Its 95% interval is over {common}."] * bool(common)
+    return [" ".join(about), *_teachers(table["variants"]), *table["caveats"], *failures]
+
+
+def _teachers(rows: list[dict[str, Any]]) -> Iterator[str]:
+    taught: dict[str, list[str]] = {}
+    for row in rows:
+        if scores := ", ".join(f"{name} {score:.4f}" for name, score in row["teachers"].items()):
+            taught.setdefault(scores, []).append(row["variant"])
+    for scores, variants in taught.items():
+        yield f"Teachers{' of ' + '; '.join(variants) if len(taught) > 1 else ''}: {scores}."
 
 
 def as_grid(table: dict[str, Any]) -> Grid:

@@ -21,6 +21,7 @@ from kdkit.pipeline.finished import evaluate
 from kdkit.pipeline.flow import run_in
 from kdkit.progress import say
 from kdkit.store.entries import Store
+from kdkit.store.fingerprint import fingerprint
 from kdkit.sweeps.budget import choose_within_budget
 from kdkit.sweeps.definition import Sweep, Trial
 from kdkit.sweeps.outputs import write_csv, write_sweep_page
@@ -40,7 +41,9 @@ def sweep(
 ) -> dict[str, Any]:
     """Runs a sweep file or a shipped sweep, or resumes it. Gives `sweep.json`; a failed run is listed in it."""
     plan = Sweep(os.fspath(source), overrides)
-    folder = Path(out) if out else Path("runs") / f"sweep-{plan.name}"
+    folder = (
+        Path(out) if out else Path("runs") / f"sweep-{plan.name}-{fingerprint(str(plan.recipe), plan.variants)[:8]}"
+    )
     if not (folder / "runs").is_dir() and (folder.is_file() or any(folder.glob("*"))):
         raise KdkitError(f"{folder} is not empty and holds no sweep; choose another --out")
     if host and not plan.definition.budget:
@@ -87,7 +90,8 @@ def _order(plan: Sweep, trial: Trial, folder: Path) -> dict[str, Any]:
 def _attempt(order: dict[str, Any]) -> dict[str, str]:
     try:
         result = run_in(Store(), order["recipe"], order["overrides"], None, Path(order["under"]))
-        if order["robustness"] and "robustness" not in result:
+        curves = result.get("robustness", {}).values()
+        if order["robustness"] and not any("student" in curve["scores"] for curve in curves):
             evaluate(
                 result["run"], models=["student", *["baseline"] * ("baseline" in result)], trust=True, robustness=True
             )

@@ -34,43 +34,57 @@ def summarise(definition: Definition, outcomes: Outcomes) -> dict[str, Any]:
     failed = [{"trial": str(trial), "error": outcome["error"]} for trial, outcome in outcomes if "error" in outcome]
     if not records:
         return {"variants": [], "winner": None, "failed": failed}
-    metric, split = records[0].metric, "test" if all(record.split == "test" for record in records) else "val"
+    split = "test" if all(record.split == "test" for record in records) else "val"
     rows = [_row(name, own, runs.get(definition.baseline or ""), split) for name, own in runs.items() if own]
-    comparable = [row for row in rows if row["metric"] == metric]
+    for row in rows:
+        row["robustness"] = _robustness(runs[row["variant"]]) if definition.robustness else {}
+    caveats = [caveat for record in records for caveat in record.result["data"]["caveats"]]
+    if len({_exam_paper(folds, split) for own in runs.values() for folds in own.values()}) > 1:
+        caveats.append("The variants were scored on different samples, so their scores may not compare.")
     return {
-        "metric": metric,
+        "metric": records[0].metric,
         "split": split,
         "baseline": definition.baseline,
-        "synthetic": records[0].result["data"]["synthetic"],
-        "caveats": list(dict.fromkeys(caveat for record in records for caveat in record.result["data"]["caveats"])),
+        "synthetic": any(record.result["data"]["synthetic"] for record in records),
+        "caveats": list(dict.fromkeys(caveats)),
         "variants": rows,
-        "teachers": {name: score for record in records[::-1] for name, score in record.teacher_scores(split).items()},
-        "winner": max(comparable, key=lambda row: row["val"]["mean"])["variant"],
+        "winner": max(rows, key=lambda row: row["val"]["mean"])["variant"],
         "failed": failed,
     }
 
 
 def _row(name: str, own: Runs, baseline: Runs | None, split: str) -> dict[str, Any]:
     first = next(iter(own.values()))[0]
-    row: dict[str, Any] = {"variant": name, "metric": first.metric, "parameters": first.result["student"]["parameters"]}
+    row: dict[str, Any] = {"variant": name, "parameters": first.result["student"]["parameters"]}
     row |= {s: _spread([_score(folds, "student", s) for folds in own.values()]) for s in dict.fromkeys(["val", split])}
+    row["teachers"] = {
+        teacher: mean(_score(folds, f"teachers/{teacher}", split) for folds in own.values())
+        for teacher in first.teacher_scores(split)
+    }
     others, model = (own, "baseline") if baseline is None else (baseline, "student")
     seeds = [seed for seed in own if seed in others]
-    if seeds and own is not baseline:
+    if seeds and own is not baseline and (baseline is not None or first.result["distilled"]):
         differences = [_differences(own[seed], others[seed], model, split) for seed in seeds]
         if len({len(each) for each in differences}) > 1:
             differences = [each.mean(keepdims=True) for each in differences]
-        found = paired_difference(np.array(differences))
-        row["difference"] = {"mean": found.mean, "interval": found.interval and list(found.interval)}
-    row["robustness"] = {
-        f"{kind} {level:g}": mean(
-            r.result["robustness"][kind]["scores"]["student"][position] for folds in own.values() for r in folds
-        )
-        for kind, curve in first.result.get("robustness", {}).items()
+        over = [what for what, count in (("samples", len(differences[0])), ("seeds", len(seeds))) if count > 1]
+        row["difference"] = paired_difference(np.array(differences)).as_json() | {"over": over}
+    return row | {"runs": [str(record.folder.path) for folds in own.values() for record in folds]}
+
+
+def _robustness(own: Runs) -> dict[str, float]:
+    found = [record.result["robustness"] for folds in own.values() for record in folds]
+    return {
+        f"{kind} {level:g}": mean(curves[kind]["scores"]["student"][position] for curves in found)
+        for kind, curve in found[0].items()
         for position, level in enumerate(curve["levels"])
         if position
     }
-    return row | {"runs": [str(record.folder.path) for folds in own.values() for record in folds]}
+
+
+def _exam_paper(folds: list[RunRecord], split: str) -> tuple[bytes, ...]:
+    """Equal for runs that were scored on the same samples and labels."""
+    return tuple(record.samples(split).get(key, np.empty(0)).tobytes() for record in folds for key in ("id", "target"))
 
 
 def _spread(scores: list[float]) -> dict[str, Any]:
@@ -86,12 +100,8 @@ def _differences(ours: list[RunRecord], theirs: list[RunRecord], model: str, spl
     """For each sample if both were scored on the same ones, and otherwise for all together."""
     each = []
     for one, other in zip(ours, theirs, strict=True):
-        scores = one.answers("student", split).get("score"), other.answers(model, split).get("score")
-        if (
-            scores[0] is None
-            or scores[1] is None
-            or not np.array_equal(one.samples(split)["id"], other.samples(split)["id"])
-        ):
+        mine, alone = one.answers("student", split).get("score"), other.answers(model, split).get("score")
+        if mine is None or alone is None or _exam_paper([one], split) != _exam_paper([other], split):
             return np.array([_score(ours, "student", split) - _score(theirs, model, split)])
-        each.append(scores[0] - scores[1])
+        each.append(mine - alone)
     return np.concatenate(each)

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import kdkit
 from kdkit_skeleton.disturbances import disturbed
 from kdkit_skeleton.layouts import SIGN27
-from support.runs import ROOT, TRAIN, distilled, history, oracle, toy, write_recipe
+from support.runs import ROOT, TOYS, TRAIN, distilled, history, oracle, toy, write_recipe
 
 RIGHT, WRONG = {"use": "answers"}, {"use": "answers", "shift": 1, "expect": 0}
 LONGER = TRAIN | {"epochs": 12, "lr": 0.05}
@@ -70,6 +70,14 @@ def test_a_plugin_adds_a_section_and_its_text_stays_text():
     assert ("Seed is 7" in page, "&lt;script&gt;" in page, "<script>" in page) == (True, True, False)
 
 
+def test_a_plugins_finding_outlasts_a_report_made_without_it():
+    finding = "kdkit.Finding('Odd', 'it is', 'seed', 'change it')"
+    source = f"import kdkit\n@kdkit.hookimpl\ndef kdkit_diagnoses(run):\n    yield {finding}\n"
+    Path("odd.py").write_text(source, encoding="utf-8")
+    result = kdkit.run(toy(plugins=[TOYS, "odd.py"]))
+    assert [finding["symptom"] for finding in kdkit.write_report(result["run"])["diagnosis"]] == ["Odd"]
+
+
 def test_robustness_starts_at_the_clean_score_and_reaches_the_report(cli):
     result = kdkit.run(distilled(baseline=True, train=LONGER | {"views": 2, "lr": 0.01}))
     found = json.loads(cli("eval", result["run"], "--robustness", "--json").out)["robustness"]
@@ -78,6 +86,8 @@ def test_robustness_starts_at_the_clean_score_and_reaches_the_report(cli):
         assert list(curve["scores"]) == ["student", "baseline", "teachers/a", "teachers/b"]
         assert curve["scores"]["student"][0] == result["student"]["test"]["top1"]
     assert min(curve["scores"]["student"][-1] for curve in found.values()) < result["student"]["test"]["top1"]
+    kdkit.evaluate(result["run"], models=["baseline"], robustness=True)  # adds to the curves, and erases none
+    assert json.loads(Path(result["run"], "result.json").read_bytes())["robustness"] == found
     assert "shoulder widths" in Path(result["run"], "report.html").read_text(encoding="utf-8")
     assert "no disturbances" in cli("eval", kdkit.run(toy())["run"], "--robustness", "--trust").err
 

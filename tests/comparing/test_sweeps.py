@@ -11,7 +11,7 @@ import kdkit
 from kdkit.report.statistics import paired_difference
 from kdkit.sweeps.definition import Sweep
 from support.clips import pack
-from support.runs import ROOT, TRAIN, alone, entries, toy, write_recipe
+from support.runs import ROOT, TRAIN, alone, distilled, entries, toy, write_recipe
 
 ALONE = {"teachers": None, "logits": None}
 TEACHER = {"use": "perceptron", "train": TRAIN | {"lr": 0.05}}
@@ -72,13 +72,22 @@ def test_jobs_at_once_give_the_table_of_one_at_a_time(monkeypatch):
 
 
 def test_folds_test_on_each_signer_once_and_never_train_on_them():
-    recipe = alone(data={"use": "keypoints", "path": pack(signers=np.arange(24) // 3), "frames": 4})
+    recipe = distilled(data={"use": "keypoints", "path": pack(signers=np.arange(24) // 3), "frames": 4})
     row = kdkit.sweep(sweep_of(recipe, folds=2, seeds=[0], robustness=True))["variants"][0]
     tested = [kdkit.RunRecord(Path(run)).samples("test") for run in row["runs"]]
     assert sorted(name for fold in tested for name in fold["id"]) == sorted(f"clip{n}" for n in range(24))
     assert not set(tested[0]["group"]) & set(tested[1]["group"])
     assert all(result["data"]["train"] + result["data"]["val"] == 12 for result in results(row))
-    assert 0 <= row["robustness"]["noise 0.1"] <= 1
+    assert row["teachers"]["a"] == pytest.approx(mean(r["teachers"]["a"]["test"]["top1"] for r in results(row)))
+    noisy = [result["robustness"]["noise"]["scores"]["student"][3] for result in results(row)]
+    assert row["robustness"]["noise 0.1"] == pytest.approx(mean(noisy))
+
+
+def test_variants_on_different_samples_are_not_paired_and_say_so():
+    variants = {"four": {}, "two": {"data.classes": 2}}
+    table = kdkit.sweep(sweep_of(alone(), variants=variants, baseline="four"))
+    assert table["variants"][1]["difference"]["over"] == ["seeds"]
+    assert "different samples" in table["caveats"][-1]
 
 
 def test_a_budget_names_and_deploys_the_best_student_that_fits():
@@ -99,6 +108,10 @@ def test_a_budget_names_and_deploys_the_best_student_that_fits():
         ({"variants": {"alone": ALONE}, "baseline": "alon"}, "no variant 'alon'"),
         ({"seed": [1]}, "trial.yaml.*seeds"),
         ({"seeds": [1, 1]}, "twice"),
+        ({"grid": {"seed": [1, 2]}}, "list them in `seeds`"),
+        ({"robustness": True}, "no disturbances"),
+        ({"variants": {"a": ALONE, "b": ALONE | {"task": "multilabel"}}}, "tasks differ"),
+        ({"folds": 2, "set": {"teachers.known": "answers"}}, "known.*other_data"),
         ({"grid": {f"k{n}": list(range(10)) for n in range(9)}}, "10,000 runs"),
         ({"budget": {"deploy": "onxruntime"}}, "onnxruntime"),
     ],
@@ -119,6 +132,14 @@ def test_with_one_seed_or_one_sample_the_interval_is_students(shape):
     differences = np.random.default_rng(0).normal(0.3, 1, shape)
     expected = stats.ttest_1samp(differences.ravel(), 0).confidence_interval()
     assert paired_difference(differences).interval == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize(
+    ("wins", "losses", "samples"), [(4, 0, 200), (4, 0, 8), (7, 0, 200), (30, 20, 500), (30, 12, 500)]
+)
+def test_few_disagreements_are_judged_as_the_exact_sign_test_judges_them(wins, losses, samples):
+    difference = paired_difference([[1] * wins + [-1] * losses + [0] * (samples - wins - losses)])
+    assert difference.is_beyond_noise == (stats.binomtest(wins, wins + losses).pvalue < 0.05)
 
 
 @pytest.mark.parametrize(("seeds", "samples"), [(0.02, 0.3), (0.0, 0.3), (0.1, 0.0)])
