@@ -5,8 +5,8 @@ teachers:
   r18: {use: timm, model: resnet18.a1_in1k, input: {size: 96}, train: *probe}
   dino: {use: huggingface, model: facebook/dinov2-small, input: {size: 98}, train: *probe}
 student: {use: resnet, width: 32}
-logits: {use: aver, temperature: 2}
-features: {use: static_average}
+logits: {use: aver, temperature: 4}
+features: {use: static_average, weight: 10}
 train: {epochs: 60, validate_every: 5}
 baseline: true
 deploy: {use: onnxruntime}
