@@ -22,7 +22,7 @@ def test_a_run_leaves_the_documented_files_and_figures(cli):
     assert re.fullmatch(r"runs/a-b-c-[0-9a-f]{8}", run.as_posix())
     assert {file.name for file in run.glob("[!.]*")} == {
         *("run.json", "trained_on.npy", "recipe.yaml", "result.json", "metrics.jsonl"),
-        *("student.safetensors", "baseline.safetensors", "teachers", "deploy"),
+        *("student.safetensors", "baseline.safetensors", "teachers", "deploy", "report.html", "answers"),
     }
     assert json.loads((run / "result.json").read_bytes()) == result
     assert (result["format"], result["data"]["synthetic"]) == (1, True)

@@ -163,7 +163,7 @@ def test_a_saved_recipe_is_the_same_run_from_any_folder(monkeypatch):
 
 def test_the_autsl_recipe_says_where_its_data_comes_from():
     message = refusal("magkd_autsl")
-    assert all(words in message for words in ("data.path", "Ankara University", "SAM-SLR", "sign27", "clips.npz"))
+    assert all(words in message for words in ("data.path", "Ankara University", "SAM-SLR", "docs/clips.md"))
 
 
 @pytest.mark.parametrize("file", sorted((ROOT / "recipes").glob("*.yaml")), ids=lambda file: file.stem)
