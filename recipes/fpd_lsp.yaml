@@ -10,5 +10,5 @@ teachers:
     stacks: 4
     width: 128
     depth: 3
-    train: {epochs: 60, batch_size: 16, lr: 0.004, weight_decay: 0.01, warmup: 1, validate_every: 5}
+    train: {epochs: 60, batch_size: 16, lr: 0.01, weight_decay: 0.01, warmup: 1, validate_every: 5}
 logits: {use: aver, weight: 0.5}  # on heatmaps its divergence is the mean squared error

@@ -10,7 +10,7 @@ teachers:
   b2: {use: hourglass_branch}
   b3: {use: hourglass_branch}
 student: {use: hourglass, stacks: 2, width: 64, depth: 3}
-logits: {use: okdhp}
+logits: {use: okdhp, temperature: 0.2, kl_weight: 20, detach: true}  # far stronger than published; see docs/okdhp.md
 train: {epochs: 40, batch_size: 16, lr: 0.01, weight_decay: 0.01, warmup: 1, validate_every: 5}
 baseline: true
 deploy: {use: onnxruntime}

@@ -13,7 +13,7 @@ teachers:  # unbalanced: teachers.b2.stacks=4 teachers.b3.stacks=6
   b2: {use: hourglass_branch, shared: 2, stacks: 2}
   b3: {use: hourglass_branch, shared: 2, stacks: 2}
 student: {use: hourglass, stacks: 4, width: 256}
-logits: {use: okdhp, fusion: fau, temperature: 1, kl_weight: 2, ramp: 0.6, detach: false}
+logits: {use: okdhp}
 train:
   {epochs: 150, batch_size: 16, lr: 0.00025, weight_decay: 0, warmup: 0, schedule: step, milestones: [90, 120],
    clip: null}

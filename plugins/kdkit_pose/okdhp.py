@@ -25,14 +25,14 @@ class Okdhp(kdkit.LogitStrategy):
         """The paper's feature aggregation unit, its code's, a gate on pooled features, or equal shares."""
         divergence: Literal["kl", "mse"] = "kl"
         """KL is between softmaxes over each map's pixels."""
-        temperature: PositiveFloat = 0.2
-        """Below 1 it sharpens those softmaxes; the KL is scaled by its square. As published it is 1."""
-        kl_weight: NonNegativeFloat = 20.0
-        """Of the divergence. As published it is 2; at 0 the branches only share a trunk."""
+        temperature: PositiveFloat = 1.0
+        """Below 1 it sharpens those softmaxes; the KL is scaled by its square."""
+        kl_weight: NonNegativeFloat = 2.0
+        """Of the divergence. At 0 the branches only share a trunk."""
         ramp: Annotated[float, Field(ge=0, le=1)] = 0.6
         """The share of training over which that weight rises."""
-        detach: bool = True
-        """Keep the divergence from pulling the fused maps towards their learners. As published it is false."""
+        detach: bool = False
+        """Keep the divergence from pulling the fused maps towards their learners."""
 
     def __init__(self, options: Any, shapes: kdkit.Shapes) -> None:
         super().__init__(options, shapes)

@@ -69,7 +69,7 @@ def test_predict_reads_each_clip_format_and_names_every_bad_file(bundle, cli):
     assert done.code == 2
     names, answers = zip(*(line.split("\t") for line in done.out.splitlines()), strict=True)
     assert (names, len(set(answers))) == (("a.npy", "b.npz", "C.JSON"), 1)
-    assert "short.npy: the clip has 5 joints" in done.err
+    assert "short.npy cannot be read: it has 5 joints" in done.err
     assert all(f"{name} cannot be read" in done.err for name in ("pickled.npy", "empty.json", "gone.npy"))
 
 

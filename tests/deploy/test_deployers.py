@@ -89,7 +89,7 @@ def test_a_model_that_is_wrong_at_another_batch_size_fails():
     ("recipe", "cause"),
     [
         (with_quirk("constant"), "ignores its `input`"),
-        (with_quirk("triu"), "cannot be exported to ONNX opset 13"),
+        (with_quirk("triu", opset=13), "cannot be exported to ONNX opset 13"),
         (with_quirk("triu", use="ncnn"), "ncnn cannot run this student"),
         (with_quirk("none", frames=[2, 9]), "time axis"),
         (with_quirk("none", precision="int8"), "no layer large enough"),

@@ -14,7 +14,7 @@ import pytest
 from support.runs import ROOT
 
 SHORT = ["data.classes=3", "data.signers=5", "train.epochs=2", "train.views=1"]
-SHORT += [f"teachers.{name}.train.epochs=1" for name in ("ctr", "sl", "td")]
+SHORT += [f"teachers.{name}.{change}" for name in ("ctr", "sl", "td") for change in ("train.epochs=1", "expect=0")]
 SHORT += [f"deploy.{number}.check_samples=0" for number in (0, 1)]
 NOT_UTF8 = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 
