@@ -32,7 +32,7 @@ def columns(run: str, model: str, transfer: str, few_shot: bool = True) -> dict[
 
 def main(archive: str, transfer: str) -> None:
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    about: dict[str, Any] = {"latency_ms": {}, "seconds": {}}
+    about: dict[str, Any] = {"latency_ms": {}}
 
     def record(row: str, scores: dict[str, float]) -> None:
         for column, value in scores.items():
@@ -46,7 +46,6 @@ def main(archive: str, transfer: str) -> None:
         for variant, overrides in VARIANTS.items():
             result = kdkit.run("mlckd_small", [f"data.path={archive}", f"seed={seed}", *overrides])
             about["latency_ms"].setdefault(variant, result["deploy"][0]["latency_ms"])
-            about["seconds"].setdefault(variant, result["seconds"])
             record(variant, columns(result["run"], "student", transfer))
             if variant == "MLCKD":
                 record("untrained", columns(result["run"], "initial", transfer, few_shot=False))
