@@ -29,7 +29,7 @@ def main(archive: str) -> None:
             name: {split: teacher[split]["top1"] for split in ("val", "test")}
             for name, teacher in first["teachers"].items()
         }
-        about = {"seconds_of_first_run": first["seconds"], "hardware": first["hardware"], "deploy": first["deploy"]}
+        about = {"hardware": first["hardware"], "deploy": first["deploy"]}
         save("stl10_margin", figures | {"teachers": teachers} | about)
 
 
