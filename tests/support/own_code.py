@@ -114,4 +114,6 @@ def heights():
 def cnn_without_batch_norm():
     model = Cnn()
     model.early[1] = nn.Identity()
+    # Smooth too: rounding can tip a ReLU or a maximum, and two equal trainings then part.
+    model.early[2], model.late[1], model.pool = nn.Tanh(), nn.Tanh(), nn.AvgPool2d(4)
     return model
