@@ -4,15 +4,20 @@ from dataclasses import replace
 from typing import Any
 
 from kdkit.errors import KdkitError
+from kdkit.interfaces.data_source import DataSource
 from kdkit.pipeline.scoring import Exam
 from kdkit.progress import track
+
+
+def require_disturbances(source: type[DataSource]) -> None:
+    if not source.disturbances:
+        raise KdkitError(f"robustness: the data source '{source.name}' has no disturbances to try")
 
 
 def robustness(exams: dict[str, Exam], split: str) -> dict[str, Any]:
     """For each disturbance: its `unit`, its `levels` from 0, and each model's `scores` at them."""
     source = next(iter(exams.values())).source
-    if not source.disturbances:
-        raise KdkitError(f"--robustness: the data source '{source.name}' has no disturbances to try")
+    require_disturbances(type(source))
 
     def score(exam: Exam, disturbance: tuple[str, float] | None) -> float:
         data = exam.data.rendered(exam.source.rendering.model_dump())

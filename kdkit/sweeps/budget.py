@@ -1,6 +1,5 @@
 """The most accurate student that fits limits of latency and size, as a deployer measures them."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from kdkit.errors import KdkitError
 from kdkit.pipeline.finished import deploy
 from kdkit.progress import say
-from kdkit.sweeps.definition import Budget
+from kdkit.sweeps.definition import Budget, as_overrides
 
 
 def choose_within_budget(
@@ -16,7 +15,7 @@ def choose_within_budget(
 ) -> dict[str, Any]:
     """Adds each variant's measurements to its row. They are taken after all training, which would slow them."""
     block = {"use": budget.deploy} if isinstance(budget.deploy, str) else budget.deploy
-    options = [f"{key}={json.dumps(value)}" for key, value in block.items() if key != "use"]
+    options = as_overrides({key: value for key, value in block.items() if key != "use"})
     limits = budget.model_dump(exclude={"deploy"}, exclude_none=True)
     for row in table["variants"]:
         say(f"Measuring {row['variant']}")

@@ -14,6 +14,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from kdkit.errors import KdkitError, blaming, suggest
 from kdkit.interfaces.component import Options
 from kdkit.pipeline.components import checked_choice
+from kdkit.pipeline.robustness import require_disturbances
 from kdkit.recipe.document import locate, read_plain
 from kdkit.recipe.problems import Problems
 from kdkit.recipe.slots import Seed
@@ -97,9 +98,9 @@ class Sweep:
         variants = {}
         for name, changes in named.items():
             for values in [()] if name == definition.baseline else itertools.product(*grid.values()):
-                point = _overrides(dict(zip(grid, values, strict=False)))
+                point = as_overrides(dict(zip(grid, values, strict=False)))
                 label = ", ".join(filter(None, [name, *(override.replace('"', "") for override in point)]))
-                variants[label] = [*_overrides(definition.set), *self._last, *_overrides(changes or {}), *point]
+                variants[label] = [*as_overrides(definition.set), *self._last, *as_overrides(changes or {}), *point]
         return variants
 
     def _check(self) -> None:
@@ -112,8 +113,8 @@ class Sweep:
                 tasks.add(recipe.task.name)
                 if any(override.partition("=")[0] == "seed" for override in self.variants[trial.variant]):
                     raise KdkitError("a sweep sets `seed` itself; list them in `seeds`")
-                if definition.robustness and not recipe.data.component.disturbances:
-                    raise KdkitError(f"robustness: the data source '{recipe.data.name}' has no disturbances to try")
+                if definition.robustness:
+                    require_disturbances(recipe.data.component)
             except KdkitError as error:
                 mistakes.setdefault(str(error), []).append(trial.variant)
         if mistakes:
@@ -143,5 +144,5 @@ class Sweep:
         ]
 
 
-def _overrides(changes: Changes) -> list[str]:
+def as_overrides(changes: Changes) -> list[str]:
     return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in changes.items()]
