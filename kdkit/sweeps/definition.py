@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,9 +93,8 @@ class Sweep:
                 f"baseline: there is no variant '{definition.baseline}'; {suggest(definition.baseline, named)}"
             )
         runs = len(named) * len(definition.seeds) * (definition.folds or 1)
-        for choices in grid.values():
-            if (runs := runs * len(choices)) > MOST_RUNS:
-                raise KdkitError(f"a sweep may have {MOST_RUNS:,} runs at most")
+        if runs * math.prod(map(len, grid.values())) > MOST_RUNS:
+            raise KdkitError(f"a sweep may have {MOST_RUNS:,} runs at most")
         variants = {}
         for name, changes in named.items():
             for values in [()] if name == definition.baseline else itertools.product(*grid.values()):

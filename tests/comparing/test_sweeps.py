@@ -113,6 +113,7 @@ def test_a_budget_names_and_deploys_the_best_student_that_fits():
         ({"variants": {"a": ALONE, "b": ALONE | {"task": "multilabel"}}}, "tasks differ"),
         ({"folds": 2, "set": {"teachers.known": "answers"}}, "known.*other_data"),
         ({"grid": {f"k{n}": list(range(10)) for n in range(9)}}, "10,000 runs"),
+        ({"seeds": list(range(101)), "folds": 100}, "10,000 runs"),
         ({"budget": {"deploy": "onxruntime"}}, "onnxruntime"),
     ],
 )
