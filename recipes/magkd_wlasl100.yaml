@@ -17,7 +17,7 @@ teachers:
     use: ctrgcn
     width: 0.5
     streams: [joint, local, joint_motion]
-    train: {epochs: 80, batch_size: 32, lr: 0.005, weight_decay: 0.1}
+    train: {epochs: 160, batch_size: 32, lr: 0.005, weight_decay: 0.1}
   sl: {<<: *teacher, use: slgcn}
   td: {<<: *teacher, use: tdgcn}
 student: {use: stagcn, size: m}

@@ -12,7 +12,7 @@ from kdkit.errors import KdkitError
 from kdkit.recipe.slots import Training
 
 # On a CPU, models cheaper than this spend more on casting than bfloat16 saves them.
-BFLOAT16_PAYS_FROM_FLOPS = 20e6
+BFLOAT16_PAYS_FROM_FLOPS = 5e6
 
 _DTYPES = {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
 _FABRIC_PRECISIONS: dict[str, Any] = {"fp32": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}

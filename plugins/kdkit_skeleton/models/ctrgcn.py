@@ -1,12 +1,60 @@
 """CTR-GCN (Chen et al., ICCV 2021) and TD-GCN (Liu et al., IEEE TMM 2024), which adds a graph for each frame."""
 
-from typing import ClassVar
+from collections.abc import Iterable
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
 from kdkit_skeleton.models import gcn
 from kdkit_skeleton.models.graphs import SUBSETS, directed_adjacency
+
+
+class Subset(nn.Module):
+    """One of a graph convolution's three parts, on inputs of [channels, ...].
+
+    With channels outermost each projection is one matrix product, whose result the per-channel graphs read as it lies.
+    """
+
+    def __init__(self, plan: gcn.BlockPlan, compares_two_projections: bool) -> None:
+        super().__init__()
+        relations = 8 if plan.number == 1 else plan.inputs // 8
+        self.conv1 = gcn.Pointwise(plan.inputs, relations)
+        self.conv2 = gcn.Pointwise(plan.inputs, relations) if compares_two_projections else None
+        self.conv3 = gcn.Pointwise(plan.inputs, plan.outputs)
+        self.conv4 = gcn.Pointwise(relations, plan.outputs)
+
+    def graphs(self, still: Tensor, shared: Tensor, alpha: Tensor, scale: Tensor | float) -> Tensor:
+        """[channels * batch, source joint, target joint], from the mean over time, [inputs, batch, joints]."""
+        targets = project(self.conv1, still)
+        sources = targets if self.conv2 is None else project(self.conv2, still)
+        relations = tanh_of_difference(targets[:, :, None], sources[..., None])
+        # The bias and the shared graph join the product as two more rows, which saves two passes over its result.
+        constants = torch.stack([torch.ones_like(shared), shared.T]).to(relations.dtype)
+        rows = torch.cat([relations, constants[:, None].expand(-1, still.shape[1], -1, -1)])
+        assert self.conv4.bias is not None
+        weight, bias = self.conv4.weight.flatten(1), self.conv4.bias[:, None]
+        mixing = torch.cat([alpha * weight, alpha * bias, torch.ones_like(bias)], dim=1)
+        return ((scale * mixing) @ rows.flatten(1)).reshape(-1, *shared.shape)
+
+
+def project(conv: nn.Conv2d, x: Tensor) -> Tensor:
+    assert conv.bias is not None
+    return torch.addmm(conv.bias[:, None], conv.weight.flatten(1), x.flatten(1)).reshape(-1, *x.shape[1:])
+
+
+def tanh_of_difference(one: Tensor, other: Tensor) -> Tensor:
+    """By way of the sigmoid, which is several times quicker than PyTorch's tanh on some processors."""
+    return 2 * torch.sigmoid_(2 * one - 2 * other) - 1
+
+
+def sum_of_products(pairs: Iterable[tuple[Tensor, Tensor]]) -> Tensor:
+    """Accumulated in place. Pairs are made one at a time, so that each is still in the cache when it is used."""
+    pairs = iter(pairs)
+    total = torch.bmm(*next(pairs))
+    for left, right in pairs:
+        total.baddbmm_(left, right)
+    return total
 
 
 class ChannelGraphs(nn.Module):
@@ -16,55 +64,27 @@ class ChannelGraphs(nn.Module):
 
     def __init__(self, plan: gcn.BlockPlan, adjacency: Tensor) -> None:
         super().__init__()
-        relations = 8 if plan.number == 1 else plan.inputs // 8
-        sizes = {
-            "conv1": (plan.inputs, relations),
-            **({"conv2": (plan.inputs, relations)} if self.compares_two_projections else {}),
-            "conv3": (plan.inputs, plan.outputs),
-            "conv4": (relations, plan.outputs),
-        }
-        self.convs = nn.ModuleList(
-            nn.ModuleDict({name: gcn.Pointwise(*size) for name, size in sizes.items()}) for _ in range(SUBSETS)
-        )
+        self.convs: Any = nn.ModuleList(Subset(plan, self.compares_two_projections) for _ in range(SUBSETS))
         self.PA = nn.Parameter(adjacency.clone())
         self.alpha = nn.Parameter(torch.zeros(1))
         self.bn = gcn.quiet_norm(plan.outputs)
         self.down = gcn.graph_shortcut(plan)
 
     def forward(self, x: Tensor) -> Tensor:
-        # The products below are batched over channels, so they want channels first in memory.
-        values = self._project("conv3", x).contiguous().unflatten(1, (SUBSETS, -1))
-        mixed = gcn.channels_last(self.mix(values, self._graphs(x)))
-        return torch.relu_(self.bn(mixed) + self.down(x))
+        outermost = x.transpose(0, 1)
+        mixed = self.mix(outermost, [project(subset.conv3, outermost) for subset in self.convs])
+        return torch.relu_(self.bn(mixed.permute(0, 3, 1, 2)).add_(self.down(x)))
 
-    def mix(self, values: Tensor, graphs: Tensor) -> Tensor:
-        """[batch, subsets, channels, frames, joints] to [batch, channels, frames, joints]."""
-        return add_subsets(values @ graphs)
-
-    def _stacked(self, name: str) -> tuple[Tensor, Tensor]:
-        convs = [subset.get_submodule(name) for subset in self.convs]
-        return torch.cat([conv.weight for conv in convs]), torch.cat([conv.bias for conv in convs])  # type: ignore[misc]
-
-    def _project(self, name: str, x: Tensor) -> Tensor:
-        """The three subsets' convolutions as one."""
-        return nn.functional.conv2d(x, *self._stacked(name))
-
-    def _graphs(self, x: Tensor) -> Tensor:
-        """[batch, subsets, channels, source joint, target joint]."""
-        batch, joints = x.shape[0], x.shape[3]
+    def mix(self, x: Tensor, values: list[Tensor], scale: Tensor | float = 1.0) -> Tensor:
+        """From [channels, batch, frames, joints] to [batch, frames, joints, channels]."""
         # The mean over time commutes with a 1x1 convolution, and is far cheaper taken first.
-        still = x.mean(2, keepdim=True)
-        targets = self._project("conv1", still).contiguous()
-        sources = self._project("conv2", still).contiguous() if self.compares_two_projections else targets
-        relations = torch.tanh(targets - sources.transpose(2, 3)).reshape(batch, SUBSETS, -1, joints * joints)
-        # The bias and the shared graph join the product as two more rows, which saves two passes over its result.
-        shared = self.PA.transpose(1, 2).reshape(SUBSETS, 1, -1)
-        constants = torch.cat([torch.ones_like(shared), shared], dim=1).to(relations.dtype)
-        rows = torch.cat([relations, constants.expand(batch, -1, -1, -1)], dim=2)
-        weight, bias = self._stacked("conv4")
-        bias = bias[:, None]
-        mixing = torch.cat([self.alpha * weight.flatten(1), self.alpha * bias, torch.ones_like(bias)], dim=1)
-        return (mixing.unflatten(0, (SUBSETS, -1)) @ rows).unflatten(3, (joints, joints))
+        still = x.permute(1, 2, 3, 0).mean(1).permute(2, 0, 1)
+        mixed = sum_of_products(
+            (value.flatten(0, 1), subset.graphs(still, shared, self.alpha, scale))
+            for subset, shared, value in zip(self.convs, self.PA, values, strict=True)
+        )
+        channels = values[0].shape[0]
+        return mixed.reshape(channels, -1).T.contiguous().reshape(*x.shape[1:], channels)
 
 
 class ChannelAndFrameGraphs(ChannelGraphs):
@@ -77,17 +97,16 @@ class ChannelAndFrameGraphs(ChannelGraphs):
         self.beta = nn.Parameter(torch.tensor(0.5))
         self.gamma = nn.Parameter(torch.tensor(0.1))
 
-    def mix(self, values: Tensor, graphs: Tensor) -> Tensor:
-        by_frame = values.permute(0, 3, 1, 4, 2).contiguous()  # [batch, frames, subsets, joints, channels]
-        levels = by_frame.mean(4)
-        frame_graphs = torch.tanh(levels.transpose(2, 3)[..., None] - levels[:, :, None]).flatten(3)
-        per_frame = (frame_graphs @ by_frame.flatten(2, 3)).permute(0, 3, 1, 2)
-        return self.gamma * per_frame + self.beta * super().mix(values, graphs)
-
-
-def add_subsets(values: Tensor) -> Tensor:
-    first, second, third = values.unbind(1)
-    return first + second + third
+    def mix(self, x: Tensor, values: list[Tensor], scale: Tensor | float = 1.0) -> Tensor:
+        # Each value's mean over its channels, from the mean of the weights; the bias cancels in the differences.
+        means = torch.stack([subset.conv3.weight.flatten(1).mean(0) for subset in self.convs])
+        levels = (means @ x.flatten(1)).reshape(SUBSETS, -1, x.shape[3])
+        by_frame = sum_of_products(
+            (tanh_of_difference(level[..., None], level[:, None]), value.flatten(1, 2).permute(1, 2, 0))
+            for level, value in zip(levels, values, strict=True)
+        )
+        by_channel = super().mix(x, values, self.beta)
+        return by_channel + self.gamma * by_frame.view_as(by_channel)
 
 
 class MultiScaleTime(nn.Module):

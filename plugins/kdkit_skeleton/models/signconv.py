@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from kdkit_skeleton.models.base import SkeletonModel, scaled
 from kdkit_skeleton.models.streams import Streams
-from kdkit_skeleton.models.student import StudentOptions
+from kdkit_skeleton.models.student import Depthwise, StudentOptions
 
 # Channels, the hidden width of each block's MLP, and each block's frame stride.
 PLANS = {"m": (144, 288, (2, 1, 2, 1, 1)), "s": (56, 104, (2, 1, 2, 1))}
@@ -18,7 +18,7 @@ class Block(nn.Module):
     def __init__(self, channels: int, hidden: int, stride: int) -> None:
         super().__init__()
         self.stride = stride
-        self.frames = nn.Conv2d(channels, channels, (1, 7), (1, stride), (0, 3), groups=channels, bias=False)
+        self.frames = Depthwise(channels, (1, 7), (1, stride))
         self.norm = nn.BatchNorm2d(channels)
         self.mlp = nn.Sequential(nn.Linear(channels, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, channels))
 

@@ -11,7 +11,7 @@ from kdkit_skeleton.models.base import SkeletonModel, scaled
 from kdkit_skeleton.models.gcn import channels_last
 from kdkit_skeleton.models.graphs import directed_adjacency
 from kdkit_skeleton.models.streams import Streams
-from kdkit_skeleton.models.student import StudentOptions
+from kdkit_skeleton.models.student import Depthwise, StudentOptions
 
 # (channels, frame stride) of the stem and of each block. Time shrinks before the layers widen, so that most
 # parameters work on few frames.
@@ -27,7 +27,7 @@ class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, adjacency: Tensor) -> None:
         super().__init__()
         self.stride = stride
-        self.frames = nn.Conv2d(inputs, inputs, (5, 1), (stride, 1), (2, 0), groups=inputs, bias=False)
+        self.frames = Depthwise(inputs, (5, 1), (stride, 1))
         self.graphs = nn.Parameter(adjacency.permute(2, 0, 1).flatten(0, 1).clone())  # [joint * subset, source]
         self.channels = nn.Conv2d(len(adjacency) * inputs, outputs, 1, bias=False)
         self.norm = nn.BatchNorm2d(outputs)

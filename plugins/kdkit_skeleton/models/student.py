@@ -1,8 +1,10 @@
-"""What the two students share: sizes, and inputs richer than bare positions."""
+"""What the two students share: sizes, inputs richer than bare positions, and a convolution over time."""
 
 from typing import Literal
 
+import torch
 from pydantic import Field
+from torch import Tensor, nn
 
 import kdkit
 from kdkit_skeleton.models.base import Dropout, StreamNames, Width
@@ -17,3 +19,17 @@ class StudentOptions(kdkit.Options):
     """The inputs, side by side as channels."""
     dropout: Dropout = 0.1
     """On the pooled features."""
+
+
+class Depthwise(nn.Conv2d):
+    def __init__(self, channels: int, kernel: tuple[int, int], stride: tuple[int, int]) -> None:
+        super().__init__(
+            channels, channels, kernel, stride, (kernel[0] // 2, kernel[1] // 2), groups=channels, bias=False
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(x)
+        # A CPU has no quick bfloat16 kernel for its gradient, which would take half of a training step.
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(x.float()).to(x.dtype)
