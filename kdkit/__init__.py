@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from kdkit.maths.divergences import soft_kl as soft_kl
     from kdkit.maths.draws import Draws as Draws
     from kdkit.maths.ranks import gather as gather
+    from kdkit.maths.thresholds import rejection_threshold as rejection_threshold
     from kdkit.pipeline.check import check as check
     from kdkit.pipeline.components import build_model as build_model
     from kdkit.pipeline.components import build_strategy as build_strategy
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from kdkit.report.writing import write_report as write_report
     from kdkit.store.contents import files_digest as files_digest
     from kdkit.store.decoded import Decoded as Decoded
+    from kdkit.store.entries import Store as Store
     from kdkit.store.ragged import RaggedArrays as RaggedArrays
     from kdkit.sweeps.running import sweep as sweep
     from kdkit.targets import encode_targets as encode_targets
@@ -120,6 +122,8 @@ _EXPORTS = {
     ],
     "interfaces.task": ["Task"],
     "interfaces.values": ["Batch", "DataSpec", "Loss", "Mix", "Output", "OutputShape", "Shapes", "Step"],
+    "maths.thresholds": ["rejection_threshold"],
+    "store.entries": ["Store"],
     "maths.alignment": ["Alignment", "as_vector", "common_positions", "pooled_to"],
     "maths.divergences": ["soft_kl"],
     "maths.draws": ["Draws"],

@@ -19,6 +19,7 @@ COMMANDS = {
     "report": comparing.report,
     "deploy": bundles.deploy,
     "predict": bundles.predict,
+    "stream": bundles.stream,
     "bench": bundles.bench,
     "plugins": discover.plugins,
     "layers": authoring.layers,

@@ -9,6 +9,11 @@ from kdkit.cli import tables
 from kdkit.cli.arguments import BoardPython, Bundle, Host, Json, Overrides, Plugins, Run, SshOptions, Trust
 from kdkit.edge import commands
 
+_HELP = commands.STREAM_HELP
+Extras = Annotated[list[str] | None, Option("--with", metavar="KEY=JSON", help=commands.WITH_HELP)]
+Estimator = Annotated[str | None, Option(help=_HELP["estimator"])]
+Mirror = Annotated[bool, Option("--mirror", help=_HELP["mirror"])]
+
 
 def deploy(
     run: Run,
@@ -30,12 +35,33 @@ def deploy(
 def predict(
     bundle: Bundle,
     files: Annotated[list[str], Argument(metavar="FILE...")],
-    extras: Annotated[list[str] | None, Option("--with", metavar="KEY=JSON", help=commands.WITH_HELP)] = None,
+    extras: Extras = None,
     draw: Annotated[str | None, Option(metavar="FOLDER", help=commands.DRAW_HELP)] = None,
+    estimator: Estimator = None,
+    mirror: Mirror = False,
     as_json: Json = False,
 ) -> None:
     """Predict for the samples in files."""
-    commands.run_predict(str(bundle), files, as_json, extras or [], draw)
+    commands.run_predict(str(bundle), files, as_json, extras or [], draw, estimator, mirror)
+
+
+def stream(
+    bundle: Bundle,
+    source: Annotated[str, Argument(help=_HELP["source"])],
+    threshold: Annotated[float | None, Option(help=_HELP["threshold"])] = None,
+    fps: Annotated[float | None, Option(help=_HELP["fps"])] = None,
+    live: Annotated[bool, Option("--live", help=_HELP["live"])] = False,
+    subtitles: Annotated[str | None, Option(metavar="FILE", help=_HELP["subtitles"])] = None,
+    video: Annotated[str | None, Option(metavar="FILE", help=_HELP["video"])] = None,
+    extras: Extras = None,
+    estimator: Estimator = None,
+    mirror: Mirror = False,
+    as_json: Json = False,
+) -> None:
+    """Print glosses as they are signed, with their times and confidence."""
+    reading = {"fps": fps, "live": live, "estimator": estimator, "mirror": mirror}
+    outputs = {"subtitles": subtitles, "video": video}
+    commands.run_stream(str(bundle), source, as_json, extras or [], threshold=threshold, **reading, **outputs)
 
 
 def bench(

@@ -55,6 +55,7 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
         "precision": conversion.precision,
         "inputs": export.input_specs(conversion.max_batch, conversion.frames),
         "output": {"name": OUTPUT, "dtype": "float32", "shape": [1, *expected.shape[1:]]},
+        "own_lengths": export.open_frames is not None,
         "classes": task.data.classes,
         "details": conversion.details,
         "notes": list(conversion.notes),

@@ -20,7 +20,7 @@ from kdkit.edge.doctor import probe
 from kdkit.edge.manifest import BundleError, read_manifest
 from kdkit.edge.predictor import Predictor
 from kdkit.errors import KdkitError
-from kdkit.interfaces.deployer import Deployer
+from kdkit.interfaces.deployer import Conversion, Deployer
 from kdkit.interfaces.networks import Student
 from kdkit.interfaces.task import Task
 from kdkit.pipeline.data import CPU, Data
@@ -55,7 +55,7 @@ def try_deployers(choices: list[Choice], student: Student, task: Task, data: Dat
     for choice in choices:
         with tempfile.TemporaryDirectory() as folder, _blaming(choice):
             export = Export(subject.module, data, TRIAL_SAMPLES)
-            conversion = choice.component(choice.options).convert(export, Path(folder))
+            conversion = _convert(choice.component(choice.options), export, Path(folder))
             complete_bundle(Path(folder), choice.name, conversion, export, subject.task, data)
 
 
@@ -77,11 +77,18 @@ def deploy(choice: Choice, subject: Subject, run: Path, path: str) -> dict[str, 
     return {"use": choice.name, "path": path, **figures, "options": choice.resolved()}
 
 
+def _convert(deployer: Deployer, export: Export, folder: Path) -> Conversion:
+    conversion = deployer.convert(export, folder)
+    if export.open_frames and not conversion.frames:
+        raise KdkitError("it takes inputs of one length, and this data's samples keep their own")
+    if conversion.frames and not export.open_frames:
+        return replace(conversion, notes=[*conversion.notes, OTHER_LENGTHS])
+    return conversion
+
+
 def _make(choice: Choice, export: Export, task: Task, data: Data, folder: Path) -> dict[str, Any]:
     deployer: Deployer = choice.component(choice.options)
-    conversion = deployer.convert(export, folder)
-    if conversion.frames:
-        conversion = replace(conversion, notes=[*conversion.notes, OTHER_LENGTHS])
+    conversion = _convert(deployer, export, folder)
     complete_bundle(folder, choice.name, conversion, export, task, data)
     lacking = [requirement.what for requirement in conversion.requires if not probe(asdict(requirement))["ok"]]
     stand_in = deployer.stand_in(folder, conversion) if lacking else None

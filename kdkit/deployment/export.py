@@ -56,6 +56,8 @@ class Export:
         self.example = self.arrays(inputs)
         """One prepared sample, as a batch of one."""
         self.time_axis = data.source.time_axis
+        self.open_frames = data.source.open_frames
+        """The least and most frames that a deployment must take by default, if samples keep their own lengths."""
 
     def arrays(self, inputs: Inputs) -> Arrays:
         """Those of a batch's inputs that the student reads."""
@@ -120,6 +122,7 @@ class Export:
         settings: dict[str, Any] = {"input_names": list(self.example), "output_names": [OUTPUT], "opset_version": opset}
         if opset < FIRST_DYNAMO_OPSET:
             named[OUTPUT] = {0: "batch"} if any(0 in axes for axes in open_axes.values()) else {}
+            named[OUTPUT] |= {self.time_axis: "steps"} if self.open_frames and self.time_axis else {}
             settings |= {"dynamo": False, "dynamic_axes": {name: axes for name, axes in named.items() if axes}}
         else:
             # It would take an axis of length 1 to be fixed.

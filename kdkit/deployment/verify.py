@@ -10,7 +10,7 @@ import numpy as np
 
 from kdkit.deployment.export import Export, one_by_one
 from kdkit.edge.predictor import Predictor
-from kdkit.edge.samples import check, relative_error
+from kdkit.edge.samples import as_long_as, check, relative_error
 from kdkit.errors import KdkitError
 from kdkit.interfaces.task import Task
 from kdkit.pipeline.data import Data, in_batches
@@ -37,9 +37,9 @@ def verify(predictor: Predictor, export: Export, task: Task, data: Data, limits:
                 prepared = [predictor.prepare(data.source.raw(row)) for row in chunk]
             else:
                 prepared = list(zip(one_by_one(inputs), contexts, strict=True))
-            for one, context in prepared:
+            for (one, context), expected in zip(prepared, pytorch.outputs[-len(chunk) :], strict=True):
                 output = predictor.infer(one)[0]
-                bundle.add(output, predictor.decoder.decode(output, context))
+                bundle.add(as_long_as(expected, output, predictor.manifest), predictor.decoder.decode(output, context))
             advance(len(chunk))
     before, after = (task.metrics(side.predictions, np.concatenate(targets)) for side in (pytorch, bundle))
     figures = {

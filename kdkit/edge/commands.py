@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import sys
+import warnings
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
 
 from .doctor import doctor
@@ -12,6 +13,16 @@ from .manifest import BundleError, read_manifest
 
 WITH_HELP = "More about each sample, such as boxes=[[10,20,80,200]] or aspect=1.78; may be repeated."
 DRAW_HELP = "Also draw the predictions, into this folder."
+STREAM_HELP = {
+    "source": "A camera's number, a video, a keypoint file, or - for JSON lines on standard input.",
+    "mirror": "The pictures are mirror images.",
+    "estimator": "file.py:Class or module:Class, which finds keypoints in place of MediaPipe.",
+    "threshold": "The confidence below which a gesture is unknown; by default the bundle's own.",
+    "fps": "The rate of frames that have no times.",
+    "live": "Drop old lines of standard input rather than fall behind.",
+    "subtitles": "Also write a new .srt or .vtt file.",
+    "video": "Also write a new .mp4 file, with the skeleton and the glosses drawn in.",
+}
 
 # The other modules need NumPy, and are imported late so that `doctor` works where it does not.
 
@@ -43,13 +54,23 @@ def run_check(folder: str, as_json: bool) -> int:
 
 
 def run_predict(
-    folder: str, files: Sequence[str], as_json: bool, extras: Sequence[str] = (), draw: Optional[str] = None
+    folder: str,
+    files: Sequence[str],
+    as_json: bool,
+    extras: Sequence[str] = (),
+    draw: Optional[str] = None,
+    estimator: Optional[str] = None,
+    mirror: bool = False,
 ) -> int:
     """A bad file is named, and does not stop the others."""
     from .predictor import Predictor
 
     predictor, results, faults = Predictor(folder), [], []
     added = _parse_extras(extras, predictor)
+    if (estimator or mirror) and not hasattr(predictor.preparer, "follow"):
+        raise BundleError("--estimator and --mirror: this bundle reads no videos")
+    added.update((key, value) for key, value in (("estimator", estimator), ("mirror", mirror)) if value)
+    _print_warnings_plainly()
     if draw and not hasattr(predictor.decoder, "draw"):
         raise BundleError("--draw: this bundle's task has nothing to draw")
     for file in files:
@@ -98,6 +119,32 @@ def _save_drawing(picture: Any, folder: str, name: str) -> str:
     return path
 
 
+def run_stream(folder: str, source: str, as_json: bool, extras: Sequence[str] = (), **options: Any) -> int:
+    from .predictor import Predictor
+
+    def line(event: Dict[str, Any]) -> str:
+        confidence = "" if event["confidence"] is None else " ({confidence:.0%})".format(**event)
+        return "{start:.2f}\t{end:.2f}\t{label}".format(**event) + confidence
+
+    predictor = Predictor(folder)
+    if not hasattr(predictor.preparer, "follow"):
+        raise BundleError("{} cannot stream: that takes a bundle for keypoints".format(folder))
+    options.update(_parse_extras(extras, predictor))
+    _print_warnings_plainly()
+    try:
+        totals = predictor.preparer.follow(
+            predictor, source, lambda event: _print(json.dumps(event) if as_json else line(event)), **options
+        )
+    except (ValueError, ImportError) as error:
+        raise BundleError("{}: {}".format("standard input" if source == "-" else source, error)) from error
+    print("{frames} frames in {seconds:.1f} s, and {dropped} dropped".format(**totals), file=sys.stderr)
+    return 0
+
+
+def _print_warnings_plainly() -> None:
+    warnings.formatwarning = lambda message, *_, **__: "warning: {}\n".format(message)
+
+
 def run_bench(folder: str, seconds: float, minutes: Optional[float], as_json: bool) -> int:
     from .bench import STAGES, bench
     from .predictor import Predictor
@@ -128,10 +175,14 @@ def run_bench(folder: str, seconds: float, minutes: Optional[float], as_json: bo
 
 def _show(report: Any, lines: Callable[[Any], Iterator[str]], as_json: bool) -> int:
     text = json.dumps(report, indent=2, default=lambda array: array.tolist()) if as_json else "\n".join(lines(report))
+    _print(text)
+    return 0 if not isinstance(report, dict) or report.get("ok", True) else 1
+
+
+def _print(text: str) -> None:
     # Python 3.6 over ssh often has an ASCII terminal, and class names need not be ASCII.
     encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
-    return 0 if not isinstance(report, dict) or report.get("ok", True) else 1
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def main(folder: str, arguments: List[str]) -> int:
@@ -148,8 +199,16 @@ def main(folder: str, arguments: List[str]) -> int:
     command("check", run_check, "compare this machine's outputs with PyTorch's")
     predict = command("predict", run_predict, "predict for the samples in files")
     predict.add_argument("files", nargs="+")
-    predict.add_argument("--with", action="append", default=[], dest="extras", metavar="KEY=JSON", help=WITH_HELP)
     predict.add_argument("--draw", metavar="FOLDER", help=DRAW_HELP)
+    stream = command("stream", run_stream, "glosses from a camera, a video or keypoints, as they are signed")
+    stream.add_argument("source", help=STREAM_HELP["source"])
+    stream.add_argument("--live", action="store_true", help=STREAM_HELP["live"])
+    for name, kind in (("threshold", float), ("fps", float), ("subtitles", str), ("video", str)):
+        stream.add_argument("--" + name, type=kind, help=STREAM_HELP[name])
+    for reader in (predict, stream):
+        reader.add_argument("--with", action="append", default=[], dest="extras", metavar="KEY=JSON", help=WITH_HELP)
+        reader.add_argument("--estimator", help=STREAM_HELP["estimator"])
+        reader.add_argument("--mirror", action="store_true", help=STREAM_HELP["mirror"])
     timing = command("bench", run_bench, "latency, FPS and, on a Jetson, power and temperature")
     timing.add_argument("--seconds", type=float, default=3.0, help="how long to time for")
     timing.add_argument("--minutes", type=float, help="a soak test of this length, which shows throttling")
@@ -157,7 +216,7 @@ def main(folder: str, arguments: List[str]) -> int:
     try:
         read_manifest(folder)  # before any more of the bundle's code is imported
         return int(options.pop("function")(folder, **options))
-    except (BundleError, ImportError) as error:
+    except (BundleError, ImportError, OSError) as error:
         advice = "; try `python3 run.py doctor`" if isinstance(error, ImportError) else ""
         print("error: {}{}".format(error, advice), file=sys.stderr)
         return 2

@@ -52,6 +52,15 @@ class Predictor:
             predictions.extend(map(self.decoder.decode, outputs, contexts))
         return predictions
 
+    def stream(self, **options: Any) -> Any:
+        """A recogniser for frames as they arrive, with `push(frame, seconds)` and `finish()`, which give events."""
+        if not hasattr(self.preparer, "stream"):
+            raise BundleError("this bundle's data does not come as a stream of frames")
+        try:
+            return self.preparer.stream(self, **options)
+        except ValueError as error:
+            raise BundleError(str(error)) from error
+
     def read(self, path: Any) -> List[Tuple[str, Any]]:
         """The (name, raw sample) pairs in a file."""
         path = os.fspath(path)
@@ -66,7 +75,7 @@ class Predictor:
         """The network's inputs as a batch of one, and the context that decoding needs."""
         try:
             inputs, context = self.preparer.prepare(raw)
-        except ValueError as error:
+        except (ValueError, ImportError, OSError) as error:
             raise BundleError(str(error)) from error
         return {name: array[None] for name, array in self._named(inputs).items()}, context
 

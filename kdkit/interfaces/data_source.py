@@ -63,7 +63,7 @@ class DataSource(Component, ABC):
     """Its constructor reads and checks the data, and sets `spec` and `samples`."""
 
     default_task: ClassVar[str] = "classification"
-    synthetic: ClassVar[bool] = False
+    synthetic: bool = False
     """Results on made-up data are labelled as such."""
     test_share: ClassVar[float] = 0.0
     """How much of the training data is held out for testing by default, if there is no test split."""
@@ -73,6 +73,9 @@ class DataSource(Component, ABC):
     """Options that do not affect what it puts in its workspace, so that changing them makes no second copy."""
     time_axis: ClassVar[int | None] = None
     """The axis of a batch of inputs whose length a deployment may leave open."""
+    open_frames: ClassVar[tuple[int, int] | None] = None
+    """If `prepare` keeps a sample's own length: the least and the most. `inputs` then pads samples at the end of that
+    axis, and models must give the same outputs for a sample's own part however far it is padded."""
 
     disturbances: ClassVar[Mapping[str, tuple[str, Sequence[float]]]] = {}
     """For measuring robustness: what can go wrong with an input, by name, with its unit and the levels to try."""
@@ -134,6 +137,10 @@ class DataSource(Component, ABC):
             if shares
             else []
         )
+
+    def differences(self, trained_on: DataSpec) -> list[str]:
+        """Warnings for using a model from that data on this, beyond the `details` that must be equal."""
+        return []
 
     @classmethod
     def recipe_for(cls, path: Path) -> dict[str, Any] | None:

@@ -145,12 +145,16 @@ class Architecture(Teacher, Student):
             self.predict(inputs)
         return found[-1]
 
+    def pooled(self, head_input: Tensor) -> Tensor:
+        """The feature of that name. Override this if the head reads positions that must not be averaged."""
+        return as_vector(head_input)
+
     def forward(self, batch: Batch) -> Output:
         if self.head_layer in (None, FIND):
             logits = self.predict(batch.inputs)
             return Output(logits, {"pooled": as_vector(logits)})
         features: dict[str, Tensor] = {}
-        with self.head().register_forward_pre_hook(lambda _, inputs: features.update(pooled=as_vector(inputs[0]))):
+        with self.head().register_forward_pre_hook(lambda _, inputs: features.update(pooled=self.pooled(inputs[0]))):
             return Output(self.logits(batch.inputs), features)
 
 

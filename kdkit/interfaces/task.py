@@ -32,6 +32,9 @@ class Task(Component, ABC):
     learns_from_labels: ClassVar[bool] = True
     """If not, labels only score its models: they choose no checkpoint, and any other set's classes will do."""
 
+    numbers_classes: ClassVar[bool] = False
+    """True if a sample's target is a row of class numbers, rather than a value for each class."""
+
     default_head: ClassVar[str | None] = None
     """The `head` of each model that is trained for it, unless the recipe names another."""
 

@@ -55,7 +55,8 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
     if shape.logits is None or choice.slot.features_only:
         return replace(profile, shape=replace(shape, logits=None))
     wanted = student.shape.logits
-    if by_label and len(shape.logits) == 1 == len(wanted or ()):
+    classes_first = wanted and (len(wanted) == 1 or wanted[0] == len(data.spec.classes))
+    if by_label and wanted and classes_first and shape.logits[1:] == wanted[1:] and shape.logits:
         if (columns := matching_columns(teacher.classes, shape.logits[0], data.spec.classes)) is not None:
             in_order = columns == list(range(shape.logits[0]))
             return replace(profile, shape=replace(shape, logits=wanted), columns=None if in_order else columns)

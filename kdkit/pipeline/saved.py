@@ -20,6 +20,7 @@ from kdkit.interfaces.values import Batch, DataSpec, Output
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.networks import build_network
 from kdkit.pipeline.run_folder import RunFolder
+from kdkit.progress import warn_once
 from kdkit.recipe.document import apply_override, read_document
 from kdkit.recipe.model import Choice
 from kdkit.recipe.validation import Checker
@@ -115,18 +116,20 @@ class SavedRun:
         data = Data(self.choice("data"), Store(), task, np.load(self.folder.trained_on))
         if changed := [key for key, value in self.spec.details.items() if data.spec.details.get(key) != value]:
             raise KdkitError(f"this data differs in {first_few(changed)} from what the run was trained on")
+        for difference in data.source.differences(self.spec):
+            warn_once(difference)
         if task.learns_from_labels and data.spec.classes != self.spec.classes:
-            data.source.samples = replace(data.source.samples, targets=self._renumbered(data))
+            data.source.samples = replace(data.source.samples, targets=self._renumbered(data, task.numbers_classes))
             data.spec = replace(data.spec, classes=self.spec.classes)
         return data
 
-    def _renumbered(self, data: Data) -> np.ndarray:
+    def _renumbered(self, data: Data, are_numbers: bool) -> np.ndarray:
         samples, classes = data.source.samples, data.spec.classes
         if samples.targets.ndim > 2:
             raise KdkitError(
                 f"this data has {first_few(classes)}, and must have the run's in order: {first_few(self.spec.classes)}"
             )
-        if samples.targets.ndim > 1:  # a column for each name
+        if samples.targets.ndim > 1 and not are_numbers:  # a column for each name
             if unknown := sorted(set(classes) ^ set(self.spec.classes)):
                 raise KdkitError(f"this data and the run differ in the outputs {first_few(unknown)}")
             return samples.targets[:, [classes.index(name) for name in self.spec.classes]]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from kdkit.pipeline.data import Data, in_batches
 from kdkit.progress import track
 
 TRAINING_SAMPLES_BETWEEN_EPOCHS = 20_000  # for a task that fits something on them each time it scores
+CALIBRATION_VIEWS = 3
 
 Scores = dict[str, float]
 Forward = Callable[[Batch], Output]
@@ -67,6 +68,12 @@ class Exam:
                 plain = view is None
                 yield self.data.plain(chunk, self.device) if plain else self.data.viewed(chunk, view or 0, self.device)
                 advance(len(chunk))
+
+    def calibration_batches(self) -> Iterator[Batch]:
+        """Validation samples, then some views of them: in use, inputs are less neat. None before training."""
+        views = [None] if self.source.views == "none" else [None, *range(CALIBRATION_VIEWS)]
+        for view in views if self.is_final else ():
+            yield from replace(self, label=None).batches("val", view)
 
     @torch.no_grad()
     def forward(self, batch: Batch) -> Output:

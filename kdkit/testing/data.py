@@ -36,7 +36,10 @@ def check_data_source(component: type, /, **options: Any) -> None:
             for position, row in enumerate(rows):
                 prepared = preparer.prepare(source.raw(row))[0]
                 breach = "the `Preparer` must give what `inputs` gives without draws"
-                require_close(prepared, _rows_of(plain.inputs, position), breach, tolerance=1e-3)
+                given = _rows_of(plain.inputs, position)
+                if source.open_frames and source.time_axis:  # without the padding
+                    given = given.take(range(prepared.shape[source.time_axis - 1]), source.time_axis - 1)
+                require_close(prepared, given, breach, tolerance=1e-3)
 
 
 def _rows_of(inputs: Any, position: int) -> Any:

@@ -21,7 +21,7 @@ def write_onnx(export: kdkit.Export, path: Path, opsets: Sequence[int], options:
     import onnx
     import onnxruntime
 
-    exported = export.onnx(path, opsets, options.max_batch, options.frames)
+    exported = export.onnx(path, opsets, options.max_batch, options.frame_range(export))
     basic = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     open_session(exported.SerializeToString(), graph_optimization_level=basic, optimized_model_filepath=str(path))
     model = onnx.load(path)

@@ -38,7 +38,7 @@ class OnnxRuntime(kdkit.Deployer):
             requires=[python_package("onnxruntime", "ONNX Runtime", "os.environ['ORT_DISABLE_TELEMETRY'] = '1'")],
             precision=options.precision,
             max_batch=options.max_batch,
-            frames=options.frames,
+            frames=options.frame_range(export),
             details={"opset": opset_of(model)},
         )
 

@@ -41,7 +41,7 @@ class OpenVino(kdkit.Deployer):
             requires=[python_package("openvino", "OpenVINO", "os.environ['OPENVINO_TELEMETRY_OPTOUT'] = '1'")],
             precision=options.precision,
             max_batch=options.max_batch,
-            frames=options.frames,
+            frames=options.frame_range(export),
         )
 
 

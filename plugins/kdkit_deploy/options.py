@@ -11,13 +11,16 @@ class ShapeOptions(kdkit.Options):
     max_batch: Annotated[int, Field(ge=1, le=1024)] = 1
     """Above 1, the batch size is dynamic, up to this."""
     frames: tuple[PositiveInt, PositiveInt] | None = None
-    """[least, most], for a dynamic frame count."""
+    """[least, most], for a dynamic frame count. Sentences have one by default."""
 
     @model_validator(mode="after")
     def _frames_ascend(self) -> Self:
         if self.frames and self.frames[0] >= self.frames[1]:
             raise ValueError("`frames` is [least, most]")
         return self
+
+    def frame_range(self, export: kdkit.Export) -> tuple[int, int] | None:
+        return self.frames or export.open_frames
 
 
 class CpuOptions(kdkit.Options):

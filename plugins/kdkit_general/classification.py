@@ -1,5 +1,6 @@
 """One class for each sample."""
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 import kdkit
@@ -21,6 +22,7 @@ class Classification(kdkit.Task):
     name = "classification"
     kind = "classes"
     metric = "top1"
+    threshold: float | None = None
 
     class Options(kdkit.Options):
         label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
@@ -36,7 +38,17 @@ class Classification(kdkit.Task):
         return batch.labelled_mean(batch.over_labels(entropy))
 
     def edge(self) -> kdkit.Edge:
-        return kdkit.Edge(classes, {"classes": self.data.classes})
+        return kdkit.Edge(classes, {"classes": self.data.classes, "threshold": self.threshold})
+
+    def deployment(self, student: kdkit.Student, exam: kdkit.Exam) -> tuple[nn.Module, kdkit.Task]:
+        """With the confidence below which an answer is better called unknown, as a stream does."""
+        logits, right = [np.zeros((0, len(self.data.classes)))], []
+        for batch in exam.calibration_batches():
+            logits.append(exam.forward(batch).logits.numpy())
+            right += (logits[-1].argmax(1) == batch.target.numpy()).tolist()
+        calibrated = copy.copy(self)
+        calibrated.threshold = kdkit.rejection_threshold(np.concatenate(logits), np.array(right, bool))
+        return student.deployed(), calibrated
 
     def metrics(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, float]:
         hits = np.array([[entry["index"] for entry in p["top"]] for p in predictions]) == targets[:, None]

@@ -9,10 +9,25 @@ import kdkit
 
 @kdkit.hookimpl
 def kdkit_data_sources() -> list[type[kdkit.DataSource]]:
+    from kdkit_skeleton.continuous.sentences import Sentences
     from kdkit_skeleton.keypoints import Keypoints
     from kdkit_skeleton.synthetic import SyntheticSigns
 
-    return [Keypoints, SyntheticSigns]
+    return [Keypoints, Sentences, SyntheticSigns]
+
+
+@kdkit.hookimpl
+def kdkit_tasks() -> list[type[kdkit.Task]]:
+    from kdkit_skeleton.continuous.task import CTC
+
+    return [CTC]
+
+
+@kdkit.hookimpl
+def kdkit_heads() -> list[type[kdkit.Head]]:
+    from kdkit_skeleton.continuous.head import TemporalHead
+
+    return [TemporalHead]
 
 
 @kdkit.hookimpl

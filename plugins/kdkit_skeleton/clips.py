@@ -17,6 +17,7 @@ from kdkit_skeleton.edge.selector import CHANNELS, LARGEST_FRACTION
 from kdkit_skeleton.reading.options import FileOptions
 
 FORMAT = 1
+ASSUMED_FPS = 30.0
 
 _PER_CLIP = {"lengths": "iu", "labels": "iu", "signers": "iu", "splits": "U", "ids": "Uiu"}
 _NAMES = ("joints", "channels", "classes")
@@ -47,13 +48,22 @@ class Clips:
         return np.cumsum(self.lengths)
 
     def raw(self, row: int) -> dict[str, Any]:
-        aspect = {} if self.aspect is None else {"aspect": float(self.aspect[row])}
+        known = {key: float(values[row]) for key in ("aspect", "fps") if (values := getattr(self, key)) is not None}
         return {
             "keypoints": np.asarray(self.keypoints[self._ends[row] - self.lengths[row] : self._ends[row]]),
             "joints": self.joints,
             "channels": self.channels,
-            **aspect,
+            **known,
         }
+
+    @property
+    def rates(self) -> np.ndarray:
+        """Each clip's frames a second."""
+        return np.full(len(self.ids), ASSUMED_FPS) if self.fps is None else self.fps
+
+    @property
+    def estimator_name(self) -> str | None:
+        return None if self.estimator is None else ", ".join(map(str, np.unique(self.estimator))) or None
 
     def channel(self, name: str) -> int:
         return [channel.lower() for channel in self.channels].index(name)
@@ -93,7 +103,7 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
             raise kdkit.KdkitError(
                 f"{path} is packed clips, which carry their own names, so data.{idle[0]} has no effect"
             )
-        arrays = ({"aspect": np.array(options.aspect)} if options.aspect else {}) | arrays
+        arrays = {key: np.array(value) for key in ("aspect", "fps") if (value := getattr(options, key))} | arrays
     _accept_other_forms(arrays)
     if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
         raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
@@ -119,9 +129,10 @@ def _spelt_alike(splits: np.ndarray) -> np.ndarray:
 
 
 def _accept_other_forms(arrays: dict[str, np.ndarray]) -> None:
-    """One aspect for all clips, and signers by name."""
-    if "aspect" in arrays and "lengths" in arrays and arrays["aspect"].ndim == 0:
-        arrays["aspect"] = np.full(arrays["lengths"].shape, arrays["aspect"])
+    """One aspect or rate for all clips, and signers by name."""
+    for key in ("aspect", "fps"):
+        if key in arrays and "lengths" in arrays and arrays[key].ndim == 0:
+            arrays[key] = np.full(arrays["lengths"].shape, arrays[key])
     if "signers" in arrays and arrays["signers"].dtype.kind == "U":
         arrays["signer_names"] = arrays["signers"]
         numbers = np.unique(arrays["signers"], return_inverse=True)[1]
@@ -134,7 +145,7 @@ def _structure_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
         return
     if arrays["format"].ravel().tolist() != [FORMAT]:
         yield f"its format is {arrays['format']}, and this kdkit reads {FORMAT}"
-    for key, kinds in (_PER_CLIP | dict.fromkeys(_NAMES, "U") | {"aspect": "fiu"}).items():
+    for key, kinds in (_PER_CLIP | dict.fromkeys(_NAMES, "U") | {"aspect": "fiu", "fps": "fiu"}).items():
         if key not in arrays:
             continue
         if arrays[key].ndim != 1 or arrays[key].dtype.kind not in kinds:
@@ -156,12 +167,13 @@ def _value_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
             yield f"`{key}` repeats {kdkit.first_few(repeated)}"
     if unknown := [name for name in arrays["channels"].tolist() if name.lower() not in CHANNELS]:
         yield f"`channels` are among {', '.join(CHANNELS)}, not {kdkit.first_few(unknown)}"
-    aspect = arrays.get("aspect", np.ones(len(ids)))
+    aspect, fps = (arrays.get(key, np.ones(len(ids))) for key in ("aspect", "fps"))
     wrong_clips = {
         "no frames": arrays["lengths"] < 1,
         f"a label outside its {len(arrays['classes'])} classes": (labels < -1) | (labels >= len(arrays["classes"])),
         "a split other than train, val or test": _spelt_alike(arrays["splits"]) == "",
         "an `aspect` that is not a positive number": ~(np.isfinite(aspect) & (aspect > 0)),
+        "an `fps` that is not a positive number": ~(np.isfinite(fps) & (fps > 0)),
     }
     for fault, wrong in wrong_clips.items():
         if wrong.any():

@@ -1,6 +1,7 @@
-"""`kdkit data inspect` and `kdkit data pack`."""
+"""`kdkit data inspect`, `pack` and `join`."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -12,10 +13,12 @@ from typer import Argument, Option
 import kdkit
 from kdkit_skeleton import report
 from kdkit_skeleton.clips import is_packed, read_packed
+from kdkit_skeleton.continuous.joining import join_signs
 from kdkit_skeleton.drawing import draw_clips
 from kdkit_skeleton.keypoints import Keypoints
 from kdkit_skeleton.layouts import Layout, LayoutOption, fitting_layout, resolve_layout
 from kdkit_skeleton.reading.packing import pack as pack_clips
+from kdkit_skeleton.reading.videos import Extraction
 
 data = typer.Typer(
     name="data", help="Look at keypoint data, or convert it once.", no_args_is_help=True, rich_markup_mode=None
@@ -63,12 +66,14 @@ def pack(
     path: DataPath,
     keys: Keys = None,
     out: Annotated[Path, Option(help="The file to write.")] = Path("clips.npz"),
+    estimator: Annotated[str | None, Option(help="For videos: file.py:Class, in place of MediaPipe.")] = None,
+    mirror: Annotated[bool, Option("--mirror", help="The videos are mirror images.")] = False,
+    jobs: Annotated[int | None, Option(min=1, help="Videos at once; by default one for each core.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Convert clips and their labels to one file, which is memory-mapped when it is read."""
+    """Convert clips or videos, and their labels, to one file, which is memory-mapped when it is read."""
     options, layout = _parsed(path, keys)
-    if out.exists() or out.suffix.lower() != ".npz":
-        raise kdkit.KdkitError(f"--out must be a new .npz file, and {out} is not")
+    _require_new(out)
     if path.resolve() in out.resolve().parents:
         raise kdkit.KdkitError(f"--out must lie outside {path}, or it would be read as more of its clips")
     joints, found = layout.joints if layout else [], {}
@@ -76,12 +81,45 @@ def pack(
         if is_packed(options.path):
             read_packed(options.path, options).save(file)
         else:
-            found = pack_clips(options, options.hints(joints, options.dimensions), joints, file, out.parent)
+            hints, extraction = options.hints(joints, options.dimensions), Extraction(estimator, mirror, jobs)
+            found = pack_clips(options, hints, joints, file, out.parent, extraction)
+        if (estimator or mirror) and "video" not in found.get("formats", ()):
+            raise kdkit.KdkitError(f"--estimator and --mirror are for videos, and {path} has keypoints")
     clips = read_packed(out)
     found |= {"out": str(out), "clips": len(clips.ids), "classes": len(clips.classes)}
     found["clips_without_label"] = clips.ids[clips.labels < 0].tolist()
     summary = "Wrote {clips} clips of {classes} classes to {out}".format(**found)
     print(json.dumps(found, indent=2) if as_json else "\n".join([*report.findings(clips, found), summary]))
+
+
+@data.command()
+def join(
+    path: DataPath,
+    keys: Keys = None,
+    out: Annotated[Path, Option(help="The file to write.")] = Path("sentences.npz"),
+    uses: Annotated[int, Option(min=1, max=1000, help="How many sentences each clip appears in.")] = 10,
+    seed: Annotated[int, Option(min=0)] = 0,
+    as_json: Json = False,
+) -> None:
+    """Join clips of single signs into synthetic sentences. Each split's sentences have that split's clips alone."""
+    options, layout = _parsed(path, keys)
+    _require_new(out)
+    with report.read_for_a_look(options, layout, options.dimensions) as (clips, _):
+        if layout is None and (fitting := fitting_layout(clips.joints)):
+            layout = resolve_layout(fitting)
+        if layout is None:
+            raise kdkit.KdkitError(f"{path} lacks the joints of both sign27 and hands20; give a `layout`")
+        sentences = join_signs(clips, layout, options.dimensions, uses, seed)
+    with kdkit.replacing(out) as scratch, scratch.open("wb") as file:
+        sentences.save(file)
+    counts = Counter(sentences.splits.tolist())
+    summary = f"Wrote synthetic sentences to {out}: " + ", ".join(f"{n} {split}" for split, n in counts.items())
+    print(json.dumps({"out": str(out), "sentences": counts}, indent=2) if as_json else summary)
+
+
+def _require_new(out: Path) -> None:
+    if out.exists() or out.suffix.lower() != ".npz":
+        raise kdkit.KdkitError(f"--out must be a new .npz file, and {out} is not")
 
 
 def _lines(found: dict[str, Any]) -> Iterator[str]:

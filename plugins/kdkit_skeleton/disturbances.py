@@ -1,5 +1,7 @@
 """What goes wrong with a pose estimator, for measuring robustness."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -14,7 +16,7 @@ DISTURBANCES = {
 }
 
 
-def disturbed(clips: Tensor, name: str, level: float, draws: kdkit.Draws, layout: Layout) -> Tensor:
+def disturbed(clips: Tensor, name: str, level: Any, draws: kdkit.Draws, layout: Layout) -> Tensor:
     """[batch, frames, joints, coordinates + seen]. What is lost at one level is lost at every higher one too."""
     _, frames, joints, channels = clips.shape
     if name == "noise":

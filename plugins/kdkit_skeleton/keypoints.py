@@ -8,19 +8,18 @@ import numpy as np
 
 import kdkit
 from kdkit_skeleton.clips import Clips, is_packed, read_packed
+from kdkit_skeleton.continuous import SEQUENCES
 from kdkit_skeleton.edge.formats import Hints
 from kdkit_skeleton.layouts import fitting_layout
 from kdkit_skeleton.reading.finding import TABLE_EXTENSIONS
 from kdkit_skeleton.reading.options import FileOptions
 from kdkit_skeleton.reading.packing import open_tree, pack
 from kdkit_skeleton.report import findings, read_for_a_look
+from kdkit_skeleton.signs import SignSource
 from kdkit_skeleton.source import ClipSource
 
 
-class Keypoints(ClipSource):
-    """Labelled keypoint clips: packed, or as estimators and data sets publish them."""
-
-    name = "keypoints"
+class FromFiles(ClipSource):
     test_share = 0.15
 
     class Options(FileOptions, ClipSource.Options):
@@ -47,7 +46,7 @@ class Keypoints(ClipSource):
                 read_packed(folder / "clips.npz", origin=str(options.path)),
                 json.loads((folder / "report.json").read_bytes()),
             )
-        if not (clips.labels >= 0).any() and workspace.task_kind == "classes":
+        if not (clips.labels >= 0).any() and workspace.task_kind in ("classes", SEQUENCES):
             raise kdkit.KdkitError(
                 f"none of the {len(clips.ids)} clips in {options.path} has a label, such as {clips.ids[0]}. "
                 "Put them in a folder for each class, or name a table or WLASL's JSON with data.labels"
@@ -67,6 +66,15 @@ class Keypoints(ClipSource):
         with (folder / "clips.npz").open("wb") as file:
             report = pack(self.options, self.hints(), self.layout.joints, file, folder)
         (folder / "report.json").write_text(json.dumps(report), encoding="utf-8")
+
+
+class Keypoints(FromFiles, SignSource):
+    """Labelled keypoint clips: packed, or as estimators and data sets publish them."""
+
+    name = "keypoints"
+
+    class Options(FromFiles.Options, SignSource.Options):
+        pass
 
     @classmethod
     def recipe_for(cls, path: Path) -> dict[str, Any] | None:

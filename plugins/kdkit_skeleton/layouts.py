@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
 import kdkit
@@ -141,14 +142,13 @@ def fitting_layout(joints: list[str]) -> str | None:
 
 
 def preparer_settings(
-    layout: Layout, clips: Clips, frames: int, dimensions: int, hints: dict[str, Any] | None = None
+    layout: Layout, clips: Clips, dimensions: int, hints: dict[str, Any] | None = None
 ) -> dict[str, Any]:
     anchors, hands = layout.indices(layout.anchors), layout.hands()
     # Two mirror-image hands and nothing else: no body says which is which.
     loose = len(hands) == 2 and layout.mirrored_order()[anchors[0]] == anchors[1]
     loose = loose and sum(map(len, hands)) == len(layout.joints)
     return {
-        "frames": frames,
         "dimensions": dimensions,
         "joints": layout.joints,
         "bones": layout.bones(),
@@ -156,6 +156,12 @@ def preparer_settings(
         "hand_joints": [joint for hand in hands for joint in hand],
         "loose_hands": anchors if loose else None,
         "mirrored_order": layout.mirrored_order(),
-        "source": {"joints": clips.joints, "channels": clips.channels, "square": clips.has_square_units},
+        "source": {
+            "joints": clips.joints,
+            "channels": clips.channels,
+            "square": clips.has_square_units,
+            "fps": float(np.median(clips.rates)),
+            "estimator": clips.estimator_name,
+        },
         "hints": {"own": layout.joints, "dimensions": dimensions, "source": clips.joints} | (hints or {}),
     }

@@ -77,7 +77,7 @@ def describe(clips: Clips, layout: Layout | None) -> dict[str, Any]:
 
 def _scan(clips: Clips, layout: Layout | None) -> tuple[dict[str, float], list[list[str]], dict[str, str]]:
     """Each joint's share of frames without it; equal clips in different splits; and clips that a run would refuse."""
-    preparer = layout and Preparer(preparer_settings(layout, clips, frames=2, dimensions=2))
+    preparer = layout and Preparer(preparer_settings(layout, clips, dimensions=2))
     absent, by_digest, unusable = np.zeros(len(clips.joints)), defaultdict(list), {}
     x, y = (clips.channel(axis) for axis in "xy")
     with kdkit.track("Looking at clips", len(clips.ids)) as advance:

@@ -1,48 +1,41 @@
-"""What every source of keypoint clips shares: normalised clips in the store, and batches of views from them."""
+"""What every source of keypoint clips shares: normalised clips in the store, and frames from anywhere in them."""
 
 from __future__ import annotations
 
 import hashlib
 from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field
 
 import kdkit
 from kdkit_skeleton import edge
 from kdkit_skeleton.clips import Clips
 from kdkit_skeleton.disturbances import DISTURBANCES, disturbed
 from kdkit_skeleton.edge.formats import Hints
-from kdkit_skeleton.edge.preparer import MOST_FRAMES
 from kdkit_skeleton.edge.resample import blend, neighbours
+from kdkit_skeleton.edge.selector import estimator_mismatch
+from kdkit_skeleton.edge.streaming.rest import Hands
 from kdkit_skeleton.layouts import LayoutOption, fitting_layout, preparer_settings, resolve_layout
-from kdkit_skeleton.views import Augment, view_joints, view_times
+from kdkit_skeleton.views import view_joints
 
-SAM_SLR_FRAMES = 150
-AUTSL_SHOULDER_PIXELS = 93  # in SAM-SLR's 512-pixel frames, measured on one clip
+SIGN_SECONDS = (0.3, 5.0)  # beyond these, clips are surely not one sign each at the rate that they state
 
 
 class ClipSource(kdkit.DataSource):
-    view_options = ("augment", "frames")
+    """A subclass says where the clips come from, with `read`, and which of their moments make an input."""
+
     disturbances = DISTURBANCES
     group_noun = "signer"
     time_axis = 2
 
-    class Rendering(kdkit.Options):
-        frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] | None = None
-        units: Literal["shoulders", "sam_slr"] = "shoulders"
-
     class Options(kdkit.Options):
         layout: LayoutOption = "sign27"
         """`sign27`, `hands20`, or your own joints and edges."""
-        frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 32
-        """Every clip is resampled to this length."""
         dimensions: Literal[2, 3] = 2
         """3 also reads the `z` channel."""
-        augment: Augment = Augment()
 
     def __init__(self, options: Any, workspace: kdkit.Workspace) -> None:
         super().__init__(options, workspace)
@@ -51,20 +44,18 @@ class ClipSource(kdkit.DataSource):
         self.clips = clips = self.read(workspace)
         self._check_names()
         details = {"layout": self.layout.model_dump(), "dimensions": self.options.dimensions}
-        self.spec = kdkit.DataSpec(clips.classes, details, self.rendering.model_dump())
+        self.spec = kdkit.DataSpec(
+            clips.classes, details, self.rendering.model_dump(), {"estimator": clips.estimator_name}
+        )
 
         folder = workspace(self._normalise_into, self.contents)
         with np.load(folder / "index.npz") as index:
-            self._lengths, digests, units = index["lengths"], index["digests"], index["units"]
-        # Data that is already at AUTSL's scale is left exactly as it is.
-        usual = float(np.median(units))
-        self._pixels_per_unit = (
-            units
-            if 2 / 3 < usual / AUTSL_SHOULDER_PIXELS < 3 / 2
-            else units * np.float32(AUTSL_SHOULDER_PIXELS / usual)
-        )
-        self._starts = np.cumsum(self._lengths) - self._lengths
-        shape = (self._lengths.sum(), len(self.layout.joints), self.options.dimensions + 1)
+            self.lengths, self.units, digests = index["lengths"], index["units"], index["digests"]
+            self.raised_seconds = index["raised"] / clips.rates
+        self.sign_seconds = float(np.median(self.raised_seconds))
+        """How long the hands are usually raised for one sign, which sizes a stream's windows."""
+        self._starts = np.cumsum(self.lengths) - self.lengths
+        shape = (self.lengths.sum(), len(self.layout.joints), self.options.dimensions + 1)
         self._frames = np.asarray(np.memmap(folder / "frames.bin", np.float32, "r", shape=shape))
         self._confidences = np.asarray(np.memmap(folder / "confidences.bin", np.float16, "r", shape=shape[:2]))
         self.samples = kdkit.Samples(
@@ -97,35 +88,40 @@ class ClipSource(kdkit.DataSource):
             ]
         return super().caveats(rows)
 
+    def differences(self, trained_on: kdkit.DataSpec) -> list[str]:
+        return list(filter(None, [estimator_mismatch(self.clips.estimator_name, trained_on.display.get("estimator"))]))
+
     def edge(self) -> kdkit.Edge:
-        if self.rendering.units != "shoulders":
-            raise kdkit.KdkitError("a model that reads SAM-SLR's pixels can teach, but a bundle cannot prepare those")
-        return kdkit.Edge(edge, self._settings())
+        return kdkit.Edge(edge, self.settings() | {"sign_seconds": float(np.clip(self.sign_seconds, *SIGN_SECONDS))})
 
-    def _settings(self) -> dict[str, Any]:
-        frames = self.rendering.frames or self.options.frames
-        return preparer_settings(self.layout, self.clips, frames, self.options.dimensions, self.hints())
+    def settings(self) -> dict[str, Any]:
+        """The `Preparer`'s."""
+        return preparer_settings(self.layout, self.clips, self.options.dimensions, self.hints())
 
-    def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
-        in_pixels, last = self.rendering.units == "sam_slr", self._lengths[rows, None] - 1
-        frames = self.rendering.frames or (SAM_SLR_FRAMES if in_pixels else self.options.frames)
-        # SAM-SLR keeps a clip's own speed, and repeats it to fill the frames.
-        times = np.arange(frames) % (last + 1) / last.clip(1) if in_pixels else np.linspace(0, 1, frames)
-        if draws is not None:  # on the host, where the frames are
-            times = view_times(self.options.augment, draws.on("cpu"), torch.from_numpy(times)).numpy()
-        before, after, fraction = neighbours(times, last)
+    def frames_at(
+        self, rows: np.ndarray, times: np.ndarray, device: torch.device, with_confidence: bool = False
+    ) -> torch.Tensor:
+        """[batch, frames, joints, coordinates + seen], at times from 0 to 1 in each clip."""
+        before, after, fraction = neighbours(times, self.lengths[rows, None] - 1)
         before, after = before + self._starts[rows, None], after + self._starts[rows, None]
         pair = [self._frames.take(chosen, axis=0) for chosen in (before, after)]
         clips = blend(*(torch.from_numpy(array).to(device) for array in (*pair, fraction)))
-        if in_pixels:
+        if with_confidence:
             nearer = np.where(fraction[..., 0, 0] < 0.5, before, after)
             clips[..., -1] *= torch.from_numpy(self._confidences.take(nearer, axis=0)).to(device)
+        return clips
+
+    def varied(self, clips: torch.Tensor, rows: np.ndarray, draws: kdkit.Draws | None) -> torch.Tensor:
+        """As a view has them or, without draws, with the disturbance that is being measured."""
         if draws is not None:
-            clips = view_joints(self.options.augment, draws, clips, self.layout)
-        elif self.disturbance:
-            clips = disturbed(clips, *self.disturbance, kdkit.Draws(0, rows, 0, device), self.layout)
-        if in_pixels:
-            clips[..., :-1] *= torch.from_numpy(self._pixels_per_unit[rows]).to(device)[:, None, None, None]
+            return view_joints(self.options.augment, draws, clips, self.layout)
+        if self.disturbance:
+            return disturbed(clips, *self.disturbance, kdkit.Draws(0, rows, 0, clips.device), self.layout)
+        return clips
+
+    @staticmethod
+    def laid_out(clips: torch.Tensor) -> torch.Tensor:
+        """[batch, coordinates + seen, frames, joints, 1], as the published models read it."""
         return clips.permute(0, 3, 1, 2).contiguous().unsqueeze(4)
 
     def _check_names(self) -> None:
@@ -142,8 +138,8 @@ class ClipSource(kdkit.DataSource):
             )
 
     def _normalise_into(self, folder: Path) -> None:
-        preparer, clips = edge.Preparer(self._settings()), self.clips
-        lengths, digests, units, faults = [], [], [], []
+        preparer, hands, clips = edge.Preparer(self.settings()), Hands(self.settings()), self.clips
+        lengths, raised, digests, units, faults = [], [], [], [], []
         with (
             (folder / "frames.bin").open("wb") as frames,
             (folder / "confidences.bin").open("wb") as confidences,
@@ -159,10 +155,15 @@ class ClipSource(kdkit.DataSource):
                 frames.write(clip.tobytes())
                 confidences.write(confidence.astype(np.float16).tobytes())
                 lengths.append(len(clip))
+                raised.append(hands.raised(clip).sum())
                 digests.append(hashlib.sha256(clip.tobytes()).digest()[:16])
                 units.append(unit)
         if faults:
             raise kdkit.KdkitError("\n  ".join([f"{clips.origin} has clips that cannot be used:", *faults]))
         np.savez(
-            folder / "index.npz", lengths=lengths, digests=np.array(digests, "S16"), units=np.array(units, np.float32)
+            folder / "index.npz",
+            lengths=lengths,
+            raised=raised,
+            digests=np.array(digests, "S16"),
+            units=np.array(units, np.float32),
         )

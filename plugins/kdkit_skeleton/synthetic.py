@@ -9,18 +9,18 @@ import kdkit
 from kdkit_skeleton import puppet
 from kdkit_skeleton.clips import Clips
 from kdkit_skeleton.layouts import SIGN27
-from kdkit_skeleton.source import ClipSource
+from kdkit_skeleton.signs import SignSource
 
 HELD_OUT_SIGNERS = 0.2  # the share for validation, and as many again for the test
 
 
-class SyntheticSigns(ClipSource):
+class SyntheticSigns(SignSource):
     """Made-up signs from a procedural signer. Scores on them say nothing about real signing."""
 
     name = "synthetic_signs"
     synthetic = True
 
-    class Options(ClipSource.Options):
+    class Options(SignSource.Options):
         classes: Annotated[int, Field(ge=2, le=2000)] = 20
         signers: Annotated[int, Field(ge=3, le=1000)] = 20
         """Each signs every class. A fifth of them are for validation, and a fifth for the test."""

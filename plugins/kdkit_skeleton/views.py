@@ -14,11 +14,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Below1 = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Augment(kdkit.Options):
-    """How far a view may differ from its clip; 0 turns a change off. Lengths are in shoulder widths."""
-
-    crop: Below1 = 0.3
-    """The largest share of the clip that is cut from its ends."""
+class _Changes(kdkit.Options):
     warp: Below1 = 0.4
     """The largest change of speed within the clip."""
     mirror: Share = 0.5
@@ -37,16 +33,30 @@ class Augment(kdkit.Options):
     """The chance that a joint is missing throughout."""
 
 
-def view_times(augment: Augment, draws: kdkit.Draws, even: Tensor) -> Tensor:
+class Augment(_Changes):
+    """How far a view may differ from its clip; 0 turns a change off. Lengths are in shoulder widths."""
+
+    crop: Below1 = 0.3
+    """The largest share of the clip that is cut from its ends."""
+
+
+class SentenceAugment(_Changes):
+    """How far a view may differ from its sentence. None is cropped, which would lose glosses."""
+
+    pace: Below1 = 0.2
+    """The largest change of the whole sentence's length."""
+
+
+def view_times(draws: kdkit.Draws, even: Tensor, warp: float, crop: float = 0.0) -> Tensor:
     """Where in its clip, from 0 to 1, each frame of each view falls. `even` is that for the plain input."""
     cut, start, bend = draws.uniform("time", 3).T[..., None]
-    cut = cut * augment.crop
+    cut = cut * crop
     # Its slope stays within 1 +- warp, so time never runs backwards.
-    warped = even + (2 * bend - 1) * augment.warp * torch.sin(math.pi * even) / math.pi
+    warped = even + (2 * bend - 1) * warp * torch.sin(math.pi * even) / math.pi
     return (start * cut + (1 - cut) * warped).clamp(0, 1)
 
 
-def view_joints(augment: Augment, draws: kdkit.Draws, clips: Tensor, layout: Layout) -> Tensor:
+def view_joints(augment: _Changes, draws: kdkit.Draws, clips: Tensor, layout: Layout) -> Tensor:
     """Mirrors, moves, shakes and drops the points of [batch, frames, joints, coordinates + seen or confidence]."""
     batch, frames, joints, channels = clips.shape
     dimensions = channels - 1
@@ -69,7 +79,7 @@ def view_joints(augment: Augment, draws: kdkit.Draws, clips: Tensor, layout: Lay
     return torch.cat([points * (seen > 0), seen], dim=1).unflatten(2, (frames, joints)).permute(0, 2, 3, 1)
 
 
-def _affine(augment: Augment, draws: kdkit.Draws, dimensions: int, mirrored: Tensor) -> Tensor:
+def _affine(augment: _Changes, draws: kdkit.Draws, dimensions: int, mirrored: Tensor) -> Tensor:
     """[batch, dimensions, dimensions]: mirror and scale, then shear, then turn."""
     roll, yaw, shear, *scales = draws.uniform("affine", 3 + dimensions, low=-1.0).T
     matrix = torch.diag_embed(1 + augment.scale * torch.stack(scales, dim=1))

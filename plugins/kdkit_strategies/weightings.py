@@ -13,7 +13,7 @@ class Aver(kdkit.TeacherWeighting):
     """Every teacher counts equally, or by a fixed share, right or wrong."""
 
     name = "aver"
-    task_kinds = ("classes", "labels", "quantities", "heatmaps")
+    task_kinds = ("classes", "labels", "quantities", "heatmaps", "sequences")
 
     class Options(kdkit.TeacherWeighting.Options):
         shares: dict[str, NonNegativeFloat] | None = None

@@ -15,7 +15,7 @@ from kdkit.recipe.validation import load_recipe
 from support.clips import pack
 from support.runs import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"), key=lambda page: (page.stem == "continuous", page))]
 # These build on the first one's files, or on none; all the others build on the quickstart.
 GENERAL = [ROOT / "docs" / f"{name}.md" for name in ("models", "datasets", "strategies", "mlckd", "okdhp")]
 
@@ -74,7 +74,7 @@ def test_the_reference_is_current():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        text = (page.parent / file if file else page).read_text(encoding="utf-8")
+        text = (page.parent / file if file else page).read_text(encoding="utf-8", errors="replace")
         headings = [
             re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text)
         ]

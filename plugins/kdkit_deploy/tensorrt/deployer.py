@@ -60,14 +60,14 @@ class TensorRT(kdkit.Deployer):
             settings["typed_model"] = TYPED_MODEL
             if fp32_nodes:
                 settings["fp16_nodes"] = sorted({node.name for node in model.graph.node} - set(fp32_nodes))
-        inputs = export.input_specs(options.max_batch, options.frames)
+        inputs = export.input_specs(options.max_batch, options.frame_range(export))
         return kdkit.Conversion(
             model=MODEL,
             backend=kdkit.Edge(tensorrt_backend, settings),
             requires=instructions.requirements(options.target),
             precision=options.precision,
             max_batch=options.max_batch,
-            frames=options.frames,
+            frames=options.frame_range(export),
             details={"target": options.target, "opset": target.opset, "fp32_nodes": fp32_nodes},
             notes=[UNTESTED],
             readme=instructions.trtexec(options, inputs, MODEL, settings["typed_model"], fp32_nodes),

@@ -1,7 +1,9 @@
 """Checks a raw clip, and picks a layout's points out of it."""
 
 import difflib
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+import re
+import warnings
+from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
@@ -18,6 +20,16 @@ def are_fractions(points: np.ndarray) -> bool:
     return bool(np.fmax.reduce(np.abs(points), axis=None) < LARGEST_FRACTION)
 
 
+def estimator_mismatch(given: Optional[str], trained: Optional[str]) -> Optional[str]:
+    """In words, if both are known and differ in more than a version number."""
+    kinds = {re.sub(r"v?\d+(\.\d+)+|\W", "", name.lower()) for name in (given, trained) if name}
+    if len(kinds) < 2:
+        return None
+    return "These keypoints are from '{}', and the model learned from '{}': it may be less accurate.".format(
+        given, trained
+    )
+
+
 class Selector:
     def __init__(self, settings: Dict[str, Any]) -> None:
         self.joints = settings["joints"]
@@ -25,10 +37,12 @@ class Selector:
         self.source = settings["source"]
         self.usual_aspect = settings["hints"].get("aspect")
         self._columns: Dict[Tuple[Any, ...], np.ndarray] = {}
+        self._estimators_met: Set[str] = set()
 
-    def select(self, raw: Dict[str, Any]) -> Tuple[np.ndarray, np.ndarray]:
+    def select(self, raw: Dict[str, Any], may_be_empty: bool = False) -> Tuple[np.ndarray, np.ndarray]:
         """Points [frames, joints, coordinates] in square units, zero where missing; and their confidences, likewise."""
         keypoints = _keypoints(raw)
+        self._compare_estimator(raw.get("estimator"))
         key = (keypoints.shape[1:], _names(raw, "joints"), _names(raw, "channels"))
         if key not in self._columns:
             self._columns[key] = self._find_columns(*key)
@@ -38,12 +52,24 @@ class Selector:
         with np.errstate(invalid="ignore"):
             absent = values[:, :, -1] <= 0 if values.shape[2] > dimensions else (x == 0) & (y == 0)
             seen = np.isfinite(x + y + values[:, :, dimensions - 1]) & ~absent
-        if not seen.any():
-            raise ValueError("none of the layout's joints is seen in any frame")
         points = np.where(seen[:, :, None], values, 0.0)[:, :, :dimensions]
-        points[:, :, ::2] *= self._aspect(raw.get("aspect"), points)  # depth is in x's unit
+        if seen.any():
+            points[:, :, ::2] *= self._aspect(raw.get("aspect"), points)  # depth is in x's unit
+        elif not may_be_empty:
+            raise ValueError("none of the layout's joints is seen in any frame")
         confidence = values[:, :, -1] if values.shape[2] > dimensions else 1.0
         return points, np.where(seen, np.fmin(confidence, 2.0), 0.0)  # a confidence of NaN says nothing against a point
+
+    def nobody(self) -> Tuple[np.ndarray, np.ndarray]:
+        """One frame of what `select` gives, with every point missing."""
+        return np.zeros((len(self.joints), len(self.axes))), np.zeros(len(self.joints))
+
+    def _compare_estimator(self, given: Any) -> None:
+        if given is not None and str(given) not in self._estimators_met:
+            self._estimators_met.add(str(given))
+            mismatch = estimator_mismatch(str(given), self.source["estimator"])
+            if mismatch:
+                warnings.warn(mismatch, stacklevel=2)
 
     def _aspect(self, given: Any, points: np.ndarray) -> float:
         """Pixels are square. Fractions of a frame are not, and a wrong guess would stretch every sign."""

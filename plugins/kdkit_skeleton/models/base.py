@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 import kdkit
+from kdkit_skeleton.continuous import SEQUENCES
 from kdkit_skeleton.layouts import SIGN27, Layout, resolve_layout
 from kdkit_skeleton.models.streams import SamSlrStream, Stream, Streams
 
@@ -16,10 +17,13 @@ Dropout = Annotated[float, Field(ge=0, lt=1)]
 class SkeletonModel(kdkit.Architecture):
     head_layer = "fc"
     bound_to = ("streams",)
+    reads_sentences = False
 
     def __init__(self, options: Any, data: kdkit.DataSpec) -> None:
         if "layout" not in data.details:
             raise kdkit.KdkitError(f"'{self.name}' reads skeletons, but this data has no joint layout")
+        if data.task_kind == SEQUENCES and not self.reads_sentences:
+            raise kdkit.KdkitError(f"'{self.name}' classifies whole clips; signconv and stagcn also read sentences")
         layout = data.details["layout"]
         self.layout = resolve_layout(layout if isinstance(layout, str) else Layout.model_validate(layout))
         super().__init__(options, data)

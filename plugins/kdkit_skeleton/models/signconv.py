@@ -1,12 +1,15 @@
 """A student with no graph: all joints of a frame are one vector, and convolutions run over time alone."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from kdkit_skeleton.models.base import SkeletonModel, scaled
+from kdkit_skeleton.models.base import scaled
+from kdkit_skeleton.models.presence import presence, step_logits, strided
 from kdkit_skeleton.models.streams import Streams
-from kdkit_skeleton.models.student import Depthwise, StudentOptions
+from kdkit_skeleton.models.student import Depthwise, StudentModel
 
 # Channels, the hidden width of each block's MLP, and each block's frame stride.
 PLANS = {"m": (144, 288, (2, 1, 2, 1, 1)), "s": (56, 104, (2, 1, 2, 1))}
@@ -43,9 +46,11 @@ class SignConvNetwork(nn.Module):
         strides: tuple[int, ...],
         dropout: float,
         classes: int,
+        by_step: bool,
     ) -> None:
         super().__init__()
         self.streams = streams
+        self.by_step = by_step
         self.input_norm = nn.BatchNorm2d(streams.channels)
         self.embed = nn.Linear(streams.channels * joints, channels)
         self.blocks = nn.Sequential(*(Block(channels, hidden, stride) for stride in strides))
@@ -55,15 +60,19 @@ class SignConvNetwork(nn.Module):
 
     def forward(self, clips: Tensor) -> Tensor:
         x = self.input_norm(self.streams(clips.flatten(3)))
-        x = self.blocks(torch.relu(self.embed(x.transpose(1, 2).flatten(2))))
-        return self.fc(self.dropout(self.output_norm(x.transpose(1, 2)).mean(2)))
+        x = torch.relu(self.embed(x.transpose(1, 2).flatten(2)))
+        if not self.by_step:
+            return self.fc(self.dropout(self.output_norm(self.blocks(x).transpose(1, 2)).mean(2)))
+        present = presence(clips.flatten(3))
+        for block in self.blocks:
+            x, present = block(x * present[:, 0].to(x.dtype)), strided(present, cast(Block, block).stride)
+        return step_logits(self.fc, self.dropout(self.output_norm(x.transpose(1, 2))), present)
 
 
-class SignConv(SkeletonModel):
+class SignConv(StudentModel):
     """A temporal convolution network, with a fraction of a graph network's arithmetic."""
 
     name = "signconv"
-    Options = StudentOptions
 
     def build(self) -> nn.Module:
         channels, hidden, strides = PLANS[self.options.size]
@@ -75,4 +84,5 @@ class SignConv(SkeletonModel):
             strides,
             self.options.dropout,
             len(self.data.classes),
+            self.by_step,
         )

@@ -7,7 +7,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 import kdkit
-from kdkit_skeleton.models.base import Dropout, StreamNames, Width
+from kdkit_skeleton.continuous import SEQUENCES
+from kdkit_skeleton.models.base import Dropout, SkeletonModel, StreamNames, Width
 
 
 class StudentOptions(kdkit.Options):
@@ -19,6 +20,20 @@ class StudentOptions(kdkit.Options):
     """The inputs, side by side as channels."""
     dropout: Dropout = 0.1
     """On the pooled features."""
+
+
+class StudentModel(SkeletonModel):
+    """It pools a clip's features over time, and for sentences gives them step by step."""
+
+    Options = StudentOptions
+    reads_sentences = True
+
+    @property
+    def by_step(self) -> bool:
+        return self.data.task_kind == SEQUENCES
+
+    def pooled(self, head_input: Tensor) -> Tensor:
+        return head_input
 
 
 class Depthwise(nn.Conv2d):

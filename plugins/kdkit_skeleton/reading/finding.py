@@ -14,7 +14,9 @@ import numpy as np
 import kdkit
 from kdkit_skeleton.edge import formats
 from kdkit_skeleton.edge.formats import Clip, Hints, arrays, pickles
+from kdkit_skeleton.edge.video import VIDEO_EXTENSIONS, is_video
 
+FILES_PROBED = 15
 TABLE_EXTENSIONS = (".csv", ".tsv", ".txt")
 _SAM_SLR_DATA = re.compile(r"(?P<split>.*?)_?data_(?P<stream>joint|bone|joint_motion|bone_motion)\.npy", re.IGNORECASE)
 
@@ -31,15 +33,18 @@ class Finder:
     def __post_init__(self) -> None:
         self.tables = [name for name in self.names if name.lower().endswith(TABLE_EXTENSIONS)]
         candidates = [name for name in self.names if name.lower().endswith(formats.CLIP_EXTENSIONS)]
-        unread = (
-            name for name in self.names if not name.lower().endswith((*formats.CLIP_EXTENSIONS, *TABLE_EXTENSIONS))
-        )
-        if kinds := Counter(posixpath.splitext(name)[1] or name for name in unread):
-            counted = (f"{count} of {kind}" for kind, count in kinds.most_common())
-            self.notes.append(f"Files in no format that is read: {kdkit.first_few(counted)}")
         self._sam_slr, candidates = self._sort_out_sam_slr(candidates)
         self.units = formats.group_frames(candidates, self.tree.read)
         """Each clip's name, with its one file or its frames' files."""
+        self.videos = list(filter(is_video, self.names))
+        """None where there are keypoints, which are taken to be theirs."""
+        if self.videos and (self._sam_slr or any(map(self.read, list(self.units)[:FILES_PROBED]))):
+            self.videos = []
+        read = (*formats.CLIP_EXTENSIONS, *TABLE_EXTENSIONS, *(VIDEO_EXTENSIONS if self.videos else ()))
+        unread = (name for name in self.names if not name.lower().endswith(read))
+        if kinds := Counter(posixpath.splitext(name)[1] or name for name in unread):
+            counted = (f"{count} of {kind}" for kind, count in kinds.most_common())
+            self.notes.append(f"Files in no format that is read: {kdkit.first_few(counted)}")
 
     def __len__(self) -> int:
         return len(self.units) + len(self._sam_slr)

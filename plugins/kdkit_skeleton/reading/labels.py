@@ -21,7 +21,20 @@ FILE_COLUMNS = (
     "uid",
     "id",
 )
-LABEL_COLUMNS = ("label", "gloss", "sign", "class", "class_name", "word", "class_id", "label_id", "target")
+SENTENCE_COLUMNS = ("glosses", "gloss_sequence", "orth")
+LABEL_COLUMNS = (
+    *SENTENCE_COLUMNS,
+    "label",
+    "gloss",
+    "sign",
+    "class",
+    "class_name",
+    "word",
+    "class_id",
+    "label_id",
+    "target",
+    "sentence",
+)
 SIGNER_COLUMNS = ("signer", "signer_id", "participant_id", "participant", "subject", "user", "person", "speaker")
 _NUMBER_COLUMNS = ("class_id", "label_id", "index", "id", "label")
 _CLASS_LIST = re.compile("class|label|gloss|name|vocab|sign|word|action|categor")

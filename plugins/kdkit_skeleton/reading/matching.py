@@ -13,7 +13,9 @@ from kdkit_skeleton.reading.labels import Label, Labels, as_number
 from kdkit_skeleton.reading.options import FileOptions
 
 USUAL_SIGNER_PATTERN = r"signer[_-]?(\d+)"
-_DECORATIONS = re.compile(r"(_color|_keypoints|\.(npy|npz|json|pose|parquet|pkl|pickle|mp4|avi|mov|mkv|webm))+$")
+_DECORATIONS = re.compile(
+    r"(_color|_keypoints|\.(npy|npz|json|pose|parquet|pkl|pickle|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|3gp))+$"
+)
 
 
 @dataclass

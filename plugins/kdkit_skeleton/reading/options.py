@@ -42,6 +42,8 @@ class FileOptions(kdkit.Options):
     """A bare array's channels. By default a third is confidence if it lies from 0 to 2, and otherwise depth."""
     aspect: PositiveFloat | None = None
     """The frame's width over its height, for clips in fractions of it that do not say."""
+    fps: PositiveFloat | None = None
+    """The frames a second of clips that do not say, for sentences and for streaming. By default 30."""
     skip_bad: bool = False
     """List the clips that cannot be used and go on without them, rather than stop."""
 

@@ -14,13 +14,14 @@ import numpy as np
 import kdkit
 from kdkit_skeleton.clips import FORMAT
 from kdkit_skeleton.edge.formats import CLIP_EXTENSIONS, Clip, Hints
-from kdkit_skeleton.reading.finding import TABLE_EXTENSIONS, Finder
+from kdkit_skeleton.edge.video import is_video
+from kdkit_skeleton.reading.finding import FILES_PROBED, TABLE_EXTENSIONS, Finder
 from kdkit_skeleton.reading.labels import Labels
-from kdkit_skeleton.reading.matching import match
+from kdkit_skeleton.reading.matching import Entry, match
 from kdkit_skeleton.reading.options import FileOptions
+from kdkit_skeleton.reading.videos import Extraction
 from kdkit_skeleton.reading.writer import Writer
 
-FILES_PROBED = 15
 _NOT_LABELS = re.compile("^(readme|licen[cs]e|requirements|source|missing)[.]|pseudo|train_val")
 
 
@@ -30,31 +31,46 @@ def open_tree(path: Path) -> tuple[kdkit.FileTree, list[str]]:
         return (tree := kdkit.FileTree(path)), tree.names
     tree = kdkit.FileTree(path.parent)
     if path.suffix.lower() in TABLE_EXTENSIONS:
-        return tree, [name for name in tree.names if name.lower().endswith(CLIP_EXTENSIONS)]
+        clips = [name for name in tree.names if name.lower().endswith(CLIP_EXTENSIONS)]
+        return tree, clips or list(filter(is_video, tree.names))
     if "data_joint" in path.name:
         raise kdkit.KdkitError(f"{path} is one split's array, without its labels; give the folder that it is in")
     return tree, [path.name]
 
 
-def pack(options: FileOptions, hints: Hints, needed: list[str], out: IO[bytes], scratch: Path) -> dict[str, Any]:
+def pack(
+    options: FileOptions,
+    hints: Hints,
+    needed: list[str],
+    out: IO[bytes],
+    scratch: Path,
+    extraction: Extraction | None = None,
+) -> dict[str, Any]:
     """Gives a report of what was found. `needed` are the joints without which a clip is of no use."""
     finder = Finder(*open_tree(options.path), hints)
+    if finder.videos and not extraction:
+        raise kdkit.KdkitError(f"{options.path} has videos. Find their keypoints once, with `kdkit data pack`")
     labels = _label_files(options, finder)
     if (usual := _usual_clip(finder)) and len(usual["channels"]) == 3:
         finder.hints = hints | {"third": usual["channels"][2]}
     with tempfile.TemporaryFile(dir=scratch) as frames:
-        writer = Writer(frames, needed, options.aspect, usual)
+        writer = Writer(frames, needed, options, usual)
         with kdkit.track("Reading clips", len(finder)) as advance:
             for name, clip in finder.clips(advance):
                 writer.add(name, clip)
         _label_documents(options, finder, labels)
+        if extraction and finder.videos:
+            if faults := match([Entry(name) for name in finder.videos], labels, [], options).faults:
+                raise _unusable(options, faults)  # before the long work
+            for name, clip in extraction.clips(finder.tree, finder.videos):
+                writer.add(name, clip)
         matched = match(writer.entries, labels, list(writer.bad), options)
         faults = [*([] if options.skip_bad and writer.entries else _grouped(writer.bad)), *matched.faults]
         if faults:
             advice = ["data.skip_bad=true goes on without the clips that cannot be read."] * bool(
                 writer.bad and writer.entries
             )
-            raise kdkit.KdkitError("\n  ".join([f"{options.path} cannot be used as it is:", *faults, *advice]))
+            raise _unusable(options, [*faults, *advice])
         if not writer.entries:
             heading = f"{options.path} has no clips ({', '.join(CLIP_EXTENSIONS)})"
             raise kdkit.KdkitError("\n  ".join([heading, *finder.notes]))
@@ -69,6 +85,10 @@ def pack(options: FileOptions, hints: Hints, needed: list[str], out: IO[bytes], 
         "skipped": writer.bad,
         "notes": finder.notes,
     }
+
+
+def _unusable(options: FileOptions, faults: list[str]) -> kdkit.KdkitError:
+    return kdkit.KdkitError("\n  ".join([f"{options.path} cannot be used as it is:", *faults]))
 
 
 def _grouped(bad: dict[str, str]) -> list[str]:

@@ -8,19 +8,23 @@ from typing import IO, Any
 import numpy as np
 
 import kdkit
+from kdkit_skeleton.edge import Preparer
 from kdkit_skeleton.edge.formats import Clip
 from kdkit_skeleton.edge.selector import are_fractions
 from kdkit_skeleton.reading.matching import Entry
+from kdkit_skeleton.reading.options import FileOptions
 
 _RARELY_USED = ("face_", "unused_", "pose_world_")
 
 
 class Writer:
-    def __init__(self, file: IO[bytes], needed: list[str], aspect: float | None, usual: Clip | None) -> None:
+    def __init__(self, file: IO[bytes], needed: list[str], options: FileOptions, usual: Clip | None) -> None:
         self.entries: list[Entry] = []
         self.bad: dict[str, str] = {}
         self.formats: Counter[str] = Counter()
-        self._file, self._needed, self._aspect, self._usual = file, [name.lower() for name in needed], aspect, usual
+        self._file, self._needed, self._usual = file, [name.lower() for name in needed], usual
+        self._aspect, self._fps = options.aspect, options.fps
+        self._estimators: set[str] = set()
         self._joints: list[str] = []
         self._channels: list[str] = []
         self._columns: dict[tuple[Any, ...], tuple[np.ndarray, np.ndarray]] = {}
@@ -32,7 +36,7 @@ class Writer:
                 raise ValueError(clip["fault"])
             points, aspect = self._conformed(clip), clip.get("aspect")
             aspect = (self._aspect or np.nan) if aspect is None else float(aspect)
-            fps, split = float(clip.get("fps") or np.nan), clip.get("split")
+            fps, split = Preparer.own_fps(clip) or self._fps or np.nan, clip.get("split")
             if split is not None and not kdkit.split_named(str(split)):
                 raise ValueError(f"its `split` is train, val or test, not '{split}'")
         except (ValueError, TypeError) as error:
@@ -46,6 +50,8 @@ class Writer:
             )
         )
         self.formats[clip["format"]] += 1
+        if clip.get("estimator") is not None:
+            self._estimators.add(str(clip["estimator"]))
 
     def _conformed(self, clip: Clip) -> np.ndarray:
         if not self._joints:
@@ -95,4 +101,7 @@ class Writer:
             "ids": [entry.id for entry in self.entries],
             "splits": [entry.split or "train" for entry in self.entries],
             "signers": np.array([entry.signer or "" for entry in self.entries], str),
-        } | {name: values for name, values in (("aspect", aspects), ("fps", rates)) if not np.isnan(values).any()}
+            **({"estimator": ", ".join(sorted(self._estimators))} if self._estimators else {}),
+            **({} if np.isnan(aspects).any() else {"aspect": aspects}),
+            **({} if np.isnan(rates).all() else {"fps": np.where(np.isnan(rates), np.nanmedian(rates), rates)}),
+        }

@@ -201,10 +201,12 @@ def clips_in_npz(content: bytes, hints: Hints) -> List[Tuple[Optional[str], Clip
     lacking = [key for key in ("keypoints", "ids", "joints", "channels") if key not in saved]
     if lacking or saved["lengths"].dtype.kind not in "iu" or saved["ids"].shape != (saved["lengths"].size,):
         raise ValueError("as packed clips, it lacks {}".format(", ".join(lacking) or "a length for each id"))
-    aspects = np.broadcast_to(saved["aspect"], saved["ids"].shape) if "aspect" in saved else [None] * len(saved["ids"])
+    each = {
+        key: np.broadcast_to(saved[key], saved["ids"].shape) for key in ("aspect", "fps", "estimator") if key in saved
+    }
     parts = np.split(saved["keypoints"], np.cumsum(saved["lengths"])[:-1])
     names = {key: saved[key] for key in ("joints", "channels")}
     return [
-        (str(name), dict(names, keypoints=part, aspect=aspect, format="packed clips"))
-        for name, part, aspect in zip(saved["ids"], parts, aspects)
+        (str(name), dict(names, keypoints=part, format="packed clips", **{key: each[key][row] for key in each}))
+        for row, (name, part) in enumerate(zip(saved["ids"], parts))
     ]

@@ -1,0 +1,10 @@
+# The main rows with the paper's kinds of model: three graph teachers, and STA-GCN as the student.
+recipe: magkd_wlasl100
+baseline: alone
+robustness: true
+variants:
+  alone: {teachers: null, logits: null, features: null}
+  best single teacher: {teachers.sl: null, teachers.td: null, logits: {use: aver}}
+  AVER: {logits: {use: aver}}
+  CA-MKD: {logits: {use: camkd}}
+  MAG-KD: {}

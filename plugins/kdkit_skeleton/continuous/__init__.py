@@ -1,0 +1,4 @@
+"""Continuous signing: sentences of glosses, learned with CTC."""
+
+SEQUENCES = "sequences"
+"""The task's kind."""

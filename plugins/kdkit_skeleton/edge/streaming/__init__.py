@@ -1,0 +1,1 @@
+"""Signs from frames as they arrive."""

@@ -1,0 +1,74 @@
+"""Pictures from a video or a camera: upright, in RGB, with square pixels, each with its time in seconds."""
+
+import os
+import time
+from typing import Any, Iterator, Tuple
+
+import numpy as np
+
+VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp")
+# Decoding stops in silence where a file was cut off, so its end is compared with the length that it states.
+LEAST_SHARE_DECODED = 0.7
+
+Picture = Tuple[float, np.ndarray]
+
+
+def opencv() -> Any:
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # its complaints are replaced by one message
+    try:
+        import cv2
+    except ImportError as error:
+        raise ValueError(
+            "video needs OpenCV ({}): pip install opencv-python-headless, or kdkit's `mediapipe` extra".format(error)
+        ) from None
+    return cv2
+
+
+def video_pictures(path: str, mirror: bool = False) -> Iterator[Picture]:
+    cv2 = opencv()
+    os.stat(path)  # OpenCV would take a missing file's name for a pattern or an address
+    capture = cv2.VideoCapture(os.path.abspath(path), cv2.CAP_FFMPEG)
+    try:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        rate, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        stretch, gap, seconds = _pixel_stretch(capture), 1 / rate if rate > 0 else 0.04, None
+        for picture in _pictures(capture, mirror):
+            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            seconds = stamp if seconds is None or stamp > seconds else seconds + gap  # some containers stamp nothing
+            yield seconds, picture if stretch == 1 else cv2.resize(picture, None, fx=stretch, fy=1)
+        if seconds is None:
+            raise ValueError("it is damaged, or no video that OpenCV can decode")
+        if seconds + 2 * gap < LEAST_SHARE_DECODED * count * gap:
+            raise ValueError("it is cut short: {:.1f} of its {:.1f} s can be decoded".format(seconds, count * gap))
+    finally:
+        capture.release()
+
+
+def camera_pictures(number: int, mirror: bool = False) -> Iterator[Picture]:
+    capture, started = opencv().VideoCapture(number), time.monotonic()
+    try:
+        if not capture.isOpened():
+            raise ValueError("there is no such camera, or another program is using it")
+        for picture in _pictures(capture, mirror):
+            yield time.monotonic() - started, picture
+        raise ValueError("the camera has stopped giving pictures")
+    finally:
+        capture.release()
+
+
+def _pictures(capture: Any, mirror: bool) -> Iterator[np.ndarray]:
+    cv2 = opencv()
+    while True:
+        found, picture = capture.read()
+        if not found:
+            return
+        yield cv2.cvtColor(cv2.flip(picture, 1) if mirror else picture, cv2.COLOR_BGR2RGB)
+
+
+def _pixel_stretch(capture: Any) -> float:
+    """How much wider than high a pixel of the upright picture is."""
+    cv2 = opencv()
+    width, height = capture.get(cv2.CAP_PROP_SAR_NUM), capture.get(cv2.CAP_PROP_SAR_DEN)
+    if width <= 0 or height <= 0:
+        return 1.0
+    return float(height / width if capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 else width / height)
