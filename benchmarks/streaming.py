@@ -41,7 +41,8 @@ def saved(clips: Clips, name: str) -> Path:
 
 def train(clips: Clips, name: str, seed: int) -> tuple[dict[str, kdkit.Predictor], dict[str, Any]]:
     """The window classifier, which is also where the CTC student's encoder starts; and the CTC run's result."""
-    signs, sentences = saved(clips, name), saved(join_signs(clips, SIGN27, 2, 10, 0), f"{name}-sentences")
+    signs = saved(clips, name)
+    sentences = saved(join_signs({"path": str(signs)}, 10), f"{name}-sentences")
     windows = kdkit.run("signs_streaming", [f"data.path={signs}", f"seed={seed}"], WORK / f"{name}-windows-{seed}")
     start = f"student.checkpoint={windows['run']}/student.safetensors"
     ctc = kdkit.run("signs_ctc", [f"data.path={sentences}", f"seed={seed}", start], WORK / f"{name}-ctc-{seed}")
@@ -70,7 +71,7 @@ def raised_frames(clips: Clips, row: int) -> np.ndarray:
 def on_sentences(predictor: kdkit.Predictor, sentences: Clips, split: str) -> dict[str, float]:
     errors = words = frames = 0
     delays, seconds = [], 0.0
-    for row in np.flatnonzero(sentences.splits == split):
+    for row in np.flatnonzero(sentences.splits == split).tolist():
         raw, meant = sentences.raw(row), sentences.classes[sentences.labels[row]].split()
         started = time.process_time()
         events = recording(predictor, raw)
@@ -102,7 +103,7 @@ def on_left_out_classes(clips: Clips) -> dict[str, Any]:
     fewer = replace(
         clips, classes=[clips.classes[n] for n in order[:kept]], labels=np.where(numbers < kept, numbers, -1)
     )
-    rows = np.flatnonzero(numbers >= kept)
+    rows = np.flatnonzero(numbers >= kept).tolist()
     return {
         way: round(100 * np.mean([bool(signs_in(recording(predictor, clips.raw(row)))) for row in rows]), 1)
         for way, predictor in train(fewer, "fewer", 0)[0].items()
@@ -121,7 +122,7 @@ def memory_growth(predictor: kdkit.Predictor, sentences: Clips, frames: int = 1_
 
 def main(path: str, split: str = "test") -> None:
     clips = read_packed(Path(path))
-    sentences = join_signs(clips, SIGN27, 2, 10, 0)
+    sentences = join_signs({"path": path}, 10)
     found: dict[str, list[dict[str, float]]] = {"windows": [], "ctc": []}
     offline: dict[str, list[float]] = {"student": [], "baseline": []}
     for seed in SEEDS:

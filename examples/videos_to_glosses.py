@@ -8,9 +8,10 @@ VIDEOS has a folder for each sign, or a labels.csv. SOURCE is a camera's number 
 import argparse
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-CLIPS, RUN = Path("clips.npz"), Path("runs/recogniser")
+CLIPS, RUN = Path("runs/recogniser-clips.npz"), Path("runs/recogniser")
 
 
 def kdkit(*arguments: object) -> None:
@@ -27,8 +28,10 @@ def main() -> None:
     given = parser.parse_args()
     estimator = ["--estimator", given.estimator] if given.estimator else []
 
-    if not CLIPS.exists():
-        kdkit("data", "pack", given.videos, "--out", CLIPS, *estimator)
+    with tempfile.TemporaryDirectory(dir=".", prefix=".") as folder:  # packing again costs only the videos that are new
+        kdkit("data", "pack", given.videos, "--out", Path(folder, CLIPS.name), *estimator)
+        CLIPS.parent.mkdir(exist_ok=True)
+        Path(folder, CLIPS.name).replace(CLIPS)
     kdkit("run", "signs_streaming", f"data.path={CLIPS}", *given.set, "--out", RUN)
     kdkit("stream", RUN / "deploy/onnxruntime", given.source, *estimator)
 

@@ -59,10 +59,13 @@ if TYPE_CHECKING:
     from kdkit.maths.draws import Draws as Draws
     from kdkit.maths.ranks import gather as gather
     from kdkit.maths.thresholds import rejection_threshold as rejection_threshold
+    from kdkit.maths.transfer import Rows as Rows
+    from kdkit.maths.transfer import to_device as to_device
     from kdkit.pipeline.check import check as check
     from kdkit.pipeline.components import build_model as build_model
     from kdkit.pipeline.components import build_strategy as build_strategy
     from kdkit.pipeline.components import build_task as build_task
+    from kdkit.pipeline.components import open_data as open_data
     from kdkit.pipeline.components import parse_options as parse_options
     from kdkit.pipeline.distill import distill as distill
     from kdkit.pipeline.finished import deploy as deploy
@@ -122,14 +125,14 @@ _EXPORTS = {
     ],
     "interfaces.task": ["Task"],
     "interfaces.values": ["Batch", "DataSpec", "Loss", "Mix", "Output", "OutputShape", "Shapes", "Step"],
-    "maths.thresholds": ["rejection_threshold"],
-    "store.entries": ["Store"],
     "maths.alignment": ["Alignment", "as_vector", "common_positions", "pooled_to"],
     "maths.divergences": ["soft_kl"],
     "maths.draws": ["Draws"],
     "maths.ranks": ["gather"],
+    "maths.thresholds": ["rejection_threshold"],
+    "maths.transfer": ["Rows", "to_device"],
     "pipeline.check": ["check"],
-    "pipeline.components": ["build_model", "build_strategy", "build_task", "parse_options"],
+    "pipeline.components": ["build_model", "build_strategy", "build_task", "open_data", "parse_options"],
     "pipeline.distill": ["distill"],
     "pipeline.finished": ["deploy", "evaluate", "load"],
     "pipeline.flow": ["run"],
@@ -141,6 +144,7 @@ _EXPORTS = {
     "report.writing": ["write_report"],
     "store.contents": ["files_digest"],
     "store.decoded": ["Decoded"],
+    "store.entries": ["Store"],
     "store.ragged": ["RaggedArrays"],
     "sweeps.running": ["sweep"],
     "targets": ["encode_targets", "in_natural_order"],

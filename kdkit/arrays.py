@@ -1,8 +1,10 @@
-"""Reads an .npz without running pickles, and without bringing large stored arrays into memory."""
+"""Array files, read without running pickles, and mapped rather than brought into memory."""
 
+import os
 import struct
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -46,3 +48,12 @@ def _read_array(archive: zipfile.ZipFile, info: zipfile.ZipInfo, path: Path, ver
             *_, name_bytes, extra_bytes = struct.unpack("<26sHH", file.read(30))
             start += file.tell() + name_bytes + extra_bytes
         return np.memmap(path, dtype, "r", start, shape, "F" if fortran else "C")
+
+
+def new_array(path: Path, dtype: Any, shape: tuple[int, ...]) -> np.memmap:
+    """An .npy file to write into. Its space is claimed first: on a full disk, a mapped write kills the process."""
+    array = np.lib.format.open_memmap(path, "w+", dtype, shape)
+    if hasattr(os, "posix_fallocate"):
+        with path.open("r+b") as file:
+            os.posix_fallocate(file.fileno(), 0, path.stat().st_size)
+    return array

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
 
@@ -16,8 +17,22 @@ Advance = Callable[..., None]
 """`advance(amount=1, status=None)`."""
 
 
+_MUTED = ContextVar("muted", default=False)
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For a process whose progress another one shows."""
+    token = _MUTED.set(True)
+    try:
+        yield
+    finally:
+        _MUTED.reset(token)
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if not _MUTED.get():
+        print(message, file=sys.stderr, flush=True)
 
 
 @cache
@@ -32,7 +47,7 @@ def duration(seconds: float) -> str:
 @contextmanager
 def track(label: str | None, total: int, done: int = 0) -> Iterator[Advance]:
     """Shows one long stage; call what it gives as work gets done. A stage that ends at once leaves no line."""
-    if label is None:
+    if label is None or _MUTED.get():
         yield lambda *_: None
         return
     started = last_line = time.monotonic()

@@ -14,7 +14,10 @@ def sweep(
     file: Annotated[str, Argument(metavar="SWEEP", help="A YAML file, or the name of a shipped sweep.")],
     overrides: Overrides = None,
     out: Annotated[Path | None, Option(help="The sweep's folder; by default runs/sweep-<name>-<hash>.")] = None,
-    jobs: Annotated[int, Option(min=1, help="How many runs at once.")] = 1,
+    jobs: Annotated[int | None, Option(min=1, help="How many runs at once.")] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run them on this Ray cluster; `auto` finds one.")
+    ] = None,
     host: Host = None,
     ssh_option: SshOptions = None,
     python: BoardPython = "python3",
@@ -30,7 +33,8 @@ def sweep(
             tables.print_table(grid.columns, (list(map(as_text, row)) for row in grid.rows))
         print(*outputs.remarks(table), outputs.conclusion(table), f"Saved in {table['folder']}", sep="\n")
 
-    tables.show(table := kdkit.sweep(file, overrides or [], out, jobs, host, ssh_option or [], python), as_json, render)
+    table = kdkit.sweep(file, overrides or [], out, jobs, host, ssh_option or [], python, ray)
+    tables.show(table, as_json, render)
     if table["failed"]:
         raise Exit(1)
 

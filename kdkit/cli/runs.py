@@ -8,6 +8,7 @@ from typer import Option
 import kdkit
 from kdkit.cli import tables
 from kdkit.cli.arguments import Json, Overrides, Plugins, Recipe, Run, Trust
+from kdkit.launchers import launch
 from kdkit.progress import say
 
 
@@ -23,7 +24,8 @@ def run(
     except KeyboardInterrupt:
         say("Interrupted. The same command resumes from here.")
         raise SystemExit(130) from None
-    tables.show(result, as_json, tables.print_result)
+    if not ((launched := launch()) and launched.rank):
+        tables.show(result, as_json, tables.print_result)
 
 
 def check(recipe: Recipe, overrides: Overrides = None, as_json: Json = False) -> None:

@@ -129,7 +129,7 @@ def run_stream(folder: str, source: str, as_json: bool, extras: Sequence[str] = 
     predictor = Predictor(folder)
     if not hasattr(predictor.preparer, "follow"):
         raise BundleError("{} cannot stream: that takes a bundle for keypoints".format(folder))
-    options.update(_parse_extras(extras, predictor))
+    options["description"] = _parse_extras(extras, predictor)
     _print_warnings_plainly()
     try:
         totals = predictor.preparer.follow(

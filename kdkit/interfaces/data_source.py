@@ -15,6 +15,7 @@ import torch
 from kdkit.interfaces.component import Component, Edge, Options
 from kdkit.interfaces.values import Batch, DataSpec
 from kdkit.maths.draws import Draws
+from kdkit.maths.transfer import to_device
 
 
 @dataclass(frozen=True)
@@ -121,8 +122,8 @@ class DataSource(Component, ABC):
         return Batch(
             inputs=inputs,
             ids=self.samples.ids[rows].tolist(),
-            target=torch.as_tensor(self.samples.targets[rows], device=device),
-            labelled=torch.as_tensor(self.samples.has_label[rows], device=device),
+            target=to_device(self.samples.targets[rows], device),
+            labelled=to_device(self.samples.has_label[rows], device),
         )
 
     def caveats(self, rows: dict[str, np.ndarray]) -> list[str]:

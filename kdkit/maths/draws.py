@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kdkit.maths.transfer import to_device
+
 _FRACTION_BITS = 23  # with the half step added, still exact in float32 and never 0 or 1
 
 
@@ -30,8 +32,8 @@ class Draws:
 
     def __init__(self, seed: int, rows: np.ndarray, views: np.ndarray | int, device: torch.device | str = "cpu"):
         self._coordinates = (seed, rows, views)
-        samples = _scramble(torch.as_tensor(rows, device=device).int() ^ _label(f"seed {seed}"))
-        self._keys = _scramble(samples + _scramble(torch.as_tensor(views, device=device).int() + 1))
+        samples = _scramble(to_device(rows, device).int() ^ _label(f"seed {seed}"))
+        self._keys = _scramble(samples + _scramble(to_device(views, device).int() + 1))
 
     def on(self, device: torch.device | str) -> "Draws":
         """The same numbers, on another device."""

@@ -1,24 +1,74 @@
-"""Tensors across the processes that share a training step."""
+"""Work that several processes share. Outside `sharing`, each function here behaves as if there were one process."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 
+Value = TypeVar("Value")
 
-def rank_count() -> int:
-    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+_SHARING = ContextVar("sharing", default=False)
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    """Every process of the group must be running the same code."""
+    token = _SHARING.set(True)
+    try:
+        yield
+    finally:
+        _SHARING.reset(token)
+
+
+def count() -> int:
+    return distributed.get_world_size() if _SHARING.get() else 1
+
+
+def rank() -> int:
+    return distributed.get_rank() if _SHARING.get() else 0
+
+
+def own_share(rows: np.ndarray) -> np.ndarray:
+    """The shares are in rank order and never overlap. One may be empty."""
+    return np.array_split(rows, count())[rank()]
+
+
+def from_all(value: Value) -> list[Value]:
+    """Each rank's, in order."""
+    values = [value] * count()
+    if count() > 1:
+        distributed.all_gather_object(values, value)
+    return values
+
+
+def from_first(value: Any = None) -> Any:
+    values = [value]
+    if count() > 1:
+        distributed.broadcast_object_list(values)
+    return values[0]
 
 
 def gather(tensor: Tensor) -> Tensor:
-    """Every rank's rows, in rank order and with gradients. Ranks may hold different numbers of them."""
-    return tensor if rank_count() == 1 else _Gather.apply(tensor)
+    """Every rank's rows, in rank order and with gradients, in any process group. Ranks may hold different numbers."""
+    in_a_group = distributed.is_available() and distributed.is_initialized()
+    return _Gather.apply(tensor) if in_a_group else tensor
+
+
+def gather_if_sharing(tensor: Tensor) -> Tensor:
+    return gather(tensor) if count() > 1 else tensor
 
 
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tensor: Tensor) -> Tensor:
-        rank, counts = distributed.get_rank(), torch.zeros(rank_count(), dtype=torch.long, device=tensor.device)
+        rank, counts = (
+            distributed.get_rank(),
+            torch.zeros(distributed.get_world_size(), dtype=torch.long, device=tensor.device),
+        )
         counts[rank] = len(tensor)
         distributed.all_reduce(counts)
         start = int(counts[:rank].sum())

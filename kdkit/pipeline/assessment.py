@@ -1,4 +1,4 @@
-"""Scores a run's teachers, and stops the run if one is not worth learning from."""
+"""Scores a run's models, and stops the run if a teacher is not worth learning from."""
 
 import copy
 from pathlib import Path
@@ -26,12 +26,8 @@ def assess_frozen(plan: Plan, name: str, weights: Path | None, answers: Path) ->
         return {"features_only": profile.why_features_only or True}
 
     def fill(folder: Path) -> None:
-        teacher: Teacher = plan.teacher(name, weights).to(plan.hardware.device).eval()
-        exam = _exam(plan, name, lambda batch: profile.aligned(teacher(batch)))
-        ids = exam.source.samples.ids
-        lacking = np.isin(ids, teacher.lacks(ids.tolist()))
-        splits = [s for s in ("val", "test") if len(rows := exam.rows(s)) and not lacking[rows].any()]
-        scores = exam.score_splits(splits) if splits else {}
+        with plan.crew.together(plan, plan.recipe.run.train.devices, "score_frozen", name, weights):
+            exam, scores = score_frozen(plan, name, weights)
         write_arrays(folder / _ANSWERS, exam.kept_answers())
         write_json(folder / _SCORES, {"scores": scores, "guessing": _guessing(exam, scores)})
 
@@ -44,6 +40,20 @@ def assess_frozen(plan: Plan, name: str, weights: Path | None, answers: Path) ->
         cause = "It needs more or better training" if trained else _LIKELY_CAUSE
         raise KdkitError(f"teacher '{name}' {saved['guessing']}. {cause}; `expect: 0` uses it all the same")
     return dict(saved["scores"])
+
+
+def score_frozen(plan: Plan, name: str, weights: Path | None) -> tuple[Exam, dict[str, Scores]]:
+    teacher: Teacher = plan.teacher(name, weights).to(plan.hardware.device).eval()
+    exam = _exam(plan, name, lambda batch: plan.profiles[name].aligned(teacher(batch)))
+    ids = exam.source.samples.ids
+    lacking = np.isin(ids, teacher.lacks(ids.tolist()))
+    splits = [s for s in ("val", "test") if len(rows := exam.rows(s)) and not lacking[rows].any()]
+    return exam, exam.score_splits(splits) if splits else {}
+
+
+def score_student(plan: Plan, weights: Path, label: str) -> tuple[Exam, dict[str, Scores]]:
+    student = plan.student(weights).to(plan.hardware.device).eval()
+    return (exam := Exam(student, plan.task, plan.data, plan.hardware.device, label)), exam.score_splits()
 
 
 _LIKELY_CAUSE = "Its weights were probably trained on other classes, or on differently prepared inputs"

@@ -6,18 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from kdkit.interfaces.data_source import DataSource
 from kdkit.interfaces.networks import Network
 from kdkit.interfaces.strategies import Strategy
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import DataSpec, Shapes
+from kdkit.pipeline.data import Data
 from kdkit.pipeline.networks import build_network
 from kdkit.recipe.document import Document, apply_override
 from kdkit.recipe.model import Choice
 from kdkit.recipe.problems import Problems
 from kdkit.recipe.validation import Checker
 from kdkit.registry import Registry
+from kdkit.store.entries import Store
 
 Block = str | dict[str, Any]
 
@@ -57,3 +61,10 @@ def build_strategy(block: Block, shapes: Shapes, plugins: Sequence[str | Path] =
     name = block if isinstance(block, str) else block.get("use")
     choice = checked_choice("features" if name in registry.components("features") else "logits", block, registry)
     return choice.component(choice.options, shapes)
+
+
+def open_data(block: Block) -> tuple[DataSource, dict[str, np.ndarray]]:
+    """A recipe's `data` block as a run with its default task has it: the source, and each split's rows."""
+    choice = checked_choice("data", block)
+    data = Data(choice, Store(), checked_choice("task", choice.component.default_task).component)
+    return data.source, data.rows

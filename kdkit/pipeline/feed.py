@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from kdkit.interfaces.values import Batch, Mix
+from kdkit.maths.transfer import to_device
 from kdkit.pipeline.data import Data, in_batches
 from kdkit.pipeline.teacher_outputs import LiveTeacher, StoredOutputs
 from kdkit.training.objective import Lesson
@@ -66,7 +67,7 @@ class FeatureFeed:
         view = epoch % len(self._features)
         if view not in self._labels:
             self._labels[view] = self._labels_of(view)
-        labels, index = self._labels[view], torch.as_tensor(positions)
+        labels, index = self._labels[view], to_device(positions, self._views.device)
         ids = [labels.ids[position] for position in positions]
         mix = labels.mix and Mix(ids, labels.mix.target[index], labels.mix.share[index])
         pooled = self._features.rows(view, positions, self._views.device).features["pooled"]

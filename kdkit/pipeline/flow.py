@@ -22,12 +22,15 @@ from kdkit.errors import KdkitError, import_extra
 from kdkit.files import copy_file, replacing, write_arrays, write_json, write_text
 from kdkit.hooks import Event
 from kdkit.interfaces.networks import Network, Teacher
+from kdkit.launchers import Launch, launch
 from kdkit.pipeline import jobs
-from kdkit.pipeline.assessment import assess_frozen, assess_peer
+from kdkit.pipeline.assessment import assess_frozen, assess_peer, score_student
+from kdkit.pipeline.crew import Crew
+from kdkit.pipeline.duties import serve
+from kdkit.pipeline.exhaustion import explaining_exhaustion
 from kdkit.pipeline.plan import STUDENT, Plan
 from kdkit.pipeline.run_folder import FORMAT, SAMPLES, RunFolder
 from kdkit.pipeline.saved import Joined
-from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.tensorboard import TensorBoard, replay_into_tensorboard
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
 from kdkit.pipeline.view_count import choose_views
@@ -48,7 +51,7 @@ def run(
     recipe: RecipeSource, overrides: Sequence[str] = (), out: str | os.PathLike[str] | None = None
 ) -> dict[str, Any]:
     """Runs a recipe (a path, a shipped name or a dict), or resumes it. Gives `result.json`, with `run` added."""
-    return run_in(Store(), recipe, overrides, out)
+    return run_in(Store(), recipe, overrides, out, launched=launch())
 
 
 def run_in(
@@ -57,14 +60,24 @@ def run_in(
     overrides: Sequence[str],
     out: str | os.PathLike[str] | None,
     under: Path = Path("runs"),
+    launched: Launch | None = None,
 ) -> dict[str, Any]:
     started = time.perf_counter()
-    with torch.random.fork_rng(devices=[]):  # the caller's own random stream is left alone
-        plan = Plan(load_recipe(recipe, overrides), store)
+    checked = load_recipe(recipe, overrides)
+    with (
+        torch.random.fork_rng(devices=[]),  # the caller's own random stream is left alone
+        explaining_exhaustion(f"{store.root} or {out or under}"),
+        Crew(launched) as crew,
+    ):
+        if launched and launched.rank:
+            return serve(lambda: Plan(checked, store, crew))
+        crew.introduce(plan := Plan(checked, store, crew))
         parts = plan.fingerprints()
         name = re.sub(r"[^\w.-]+", "-", plan.recipe.run.name, flags=re.ASCII)
         folder = RunFolder(Path(out) if out else under / f"{name}-{fingerprint(parts)[:8]}")
-        return _Run(plan, folder, parts, started).carry_out() | {"run": str(folder.path)}
+        result = _Run(plan, folder, parts, started).carry_out() | {"run": str(folder.path)}
+        crew.dismiss(result)
+        return result
 
 
 class _Run:
@@ -126,7 +139,8 @@ class _Run:
             "teachers": self.teachers,
             "deploy": [],
             "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.items()},
-            "hardware": describe(self.plan.hardware),
+            "hardware": describe(self.plan.hardware)
+            | {"processes": launched.count if (launched := self.plan.crew.launch) else self.recipe.run.train.devices},
             "versions": {"kdkit": kdkit.__version__, "python": platform.python_version()}
             | {package: version(package) for package in ("torch", "numpy", "onnx")},
         }
@@ -167,7 +181,7 @@ class _Run:
                 say(f"Teacher {name} gives features only: {reason}.")
             if self.recipe.teachers[name].slot.train:
                 trained = self._train(f"teachers/{name}", jobs.teacher_job(self.plan, name))
-                weights[name] = self.folder.weights(f"teachers/{name}")
+                weights[name] = trained.weights()  # in the store, which helpers can see too
                 self.teachers[name]["epoch"] = trained.outcome["epoch"]
             self.teachers[name] |= assess_frozen(
                 self.plan, name, weights[name], self.folder.answers(f"teachers/{name}")
@@ -195,8 +209,8 @@ class _Run:
 
     def _student_entry(self, model: str, job: Job) -> tuple[dict[str, Any], Trained]:
         plan, trained = self.plan, self._train(model, job)
-        student = plan.student(trained.weights()).to(plan.hardware.device).eval()
-        scores = (exam := Exam(student, plan.task, plan.data, plan.hardware.device, job.label)).score_splits()
+        with plan.crew.together(plan, job.devices, "score_student", trained.weights(), job.label):
+            exam, scores = score_student(plan, trained.weights(), job.label)
         write_arrays(self.folder.answers(model), exam.kept_answers())
         write_arrays(self.folder.answers(SAMPLES), exam.kept_samples())
         epoch, history = trained.outcome["epoch"], trained.history(job.teacher_names)

@@ -47,7 +47,7 @@ def teacher_job(plan: Plan, name: str) -> Job:
         return Trainer(Objective(HeadAlone(network), task), feed, training, replace(hardware, precision="fp32"), seed)
 
     key = _training_key(plan, name, choice, task_choice, training, seed, "teacher")
-    return Job(f"teacher {name}", key, choice.name, data, make_trainer, ["teacher_job", name])
+    return Job(f"teacher {name}", key, choice.name, data, make_trainer, training.devices, ["teacher_job", name])
 
 
 def _read_by_head(network: Network) -> list[str]:
@@ -78,7 +78,15 @@ def baseline_job(plan: Plan) -> Job:
             Objective(plan.student(), plan.task), plan.feed(taught=False), run.train, plan.hardware, run.seed
         )
 
-    return Job("the baseline", _student_key(plan), plan.recipe.student.name, plan.data, make_trainer, ["baseline_job"])
+    return Job(
+        "the baseline",
+        _student_key(plan),
+        plan.recipe.student.name,
+        plan.data,
+        make_trainer,
+        run.train.devices,
+        ["baseline_job"],
+    )
 
 
 def student_job(plan: Plan, weights: TeacherWeights, views: int | None) -> Job:
@@ -99,7 +107,9 @@ def student_job(plan: Plan, weights: TeacherWeights, views: int | None) -> Job:
     alone = not teachers and views is None and recipe.task.slot.weight == 1  # then it is the baseline, and shared
     key = _student_key(plan, *([] if alone else teaching))
     remake = ["student_job", {name: file and str(file) for name, file in weights.items()}, views]
-    return Job("the student", key, recipe.student.name, plan.data, make_trainer, remake, list(teachers))
+    return Job(
+        "the student", key, recipe.student.name, plan.data, make_trainer, run.train.devices, remake, list(teachers)
+    )
 
 
 def distillation_feed(plan: Plan, weights: TeacherWeights, views: int | None) -> ViewFeed:

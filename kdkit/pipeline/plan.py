@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from kdkit.errors import KdkitError, blaming
 from kdkit.interfaces.networks import Student, Teacher
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Shapes
+from kdkit.pipeline.crew import Crew
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
 from kdkit.pipeline.networks import build_network, seeded
@@ -74,12 +76,14 @@ class Models:
 
 
 class Plan(Models):
-    def __init__(self, recipe: Recipe, store: Store) -> None:
+    def __init__(self, recipe: Recipe, store: Store, crew: Crew | None = None) -> None:
         super().__init__(recipe, store)
+        self.crew = crew or Crew()
         self.hardware = choose_hardware(recipe.run.train, self.profiles[STUDENT].size["flops"])
         for name, teacher in recipe.teachers.items():
             if teacher.slot.train:  # refuses a device or precision that this machine lacks
                 choose_hardware(teacher.slot.train, self.profiles[name].size["flops"])
+        self._check_batches_divide()
         self._check_logit_teachers()
         self.reads = self._gather_reads()
         for name in recipe.teachers if recipe.strategies else ():
@@ -91,6 +95,16 @@ class Plan(Models):
         read = {f"teachers.{name}" if name else "student": p.own_weights for name, p in self.profiles.items()}
         read["data"] = self.data.source.contents or ""
         return {key: fingerprint(block, read.get(key)) for key, block in self.recipe.identities().items()}
+
+    def _check_batches_divide(self) -> None:
+        trainings = {"train": (self.recipe.run.train, self.data.rows["train"])}
+        for name, teacher in self.recipe.teachers.items():
+            if teacher.slot.train:
+                trainings[f"teachers.{name}.train"] = (teacher.slot.train, self.data.supervised_rows)
+        for key, (training, rows) in trainings.items():
+            processes = self.crew.launch.count if self.crew.launch else training.devices
+            if processes > 1 and len(rows) // math.ceil(len(rows) / training.batch_size) < 2 * processes:
+                raise KdkitError(f"{key}.batch_size: {processes} processes need batches of {2 * processes} or more")
 
     def _check_logit_teachers(self) -> None:
         silent = [name for name in self.recipe.teachers if self.profiles[name].shape.logits is None]

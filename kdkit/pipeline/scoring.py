@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from kdkit.interfaces.data_source import DataSource
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, Output
+from kdkit.maths import ranks
 from kdkit.pipeline.data import Data, in_batches
 from kdkit.progress import track
 
@@ -62,7 +64,13 @@ class Exam:
 
     def batches(self, split: str, view: int | None = None) -> Iterator[Batch]:
         """Plain samples, or their view of this number."""
-        rows = self.rows(split)
+        return self._batches(self.rows(split), split, view)
+
+    def _own_batches(self, split: str) -> Iterator[Batch]:
+        """Where processes share the scoring, this one's."""
+        return self._batches(ranks.own_share(self.rows(split)), split, None)
+
+    def _batches(self, rows: np.ndarray, split: str, view: int | None) -> Iterator[Batch]:
         with track(self.label and f"Scoring {self.label} on {split}", len(rows)) as advance:
             for chunk in in_batches(rows):
                 plain = view is None
@@ -82,15 +90,16 @@ class Exam:
     def predictions(self, split: str, predict: Callable[[Batch], torch.Tensor] | None = None) -> list[Any]:
         """Decoded from the model's logits, or from what `predict` gives."""
         predictions: list[Any] = []
-        for batch in self.batches(split):
+        for batch in self._own_batches(split):
             outputs = (predict(batch) if predict else self.forward(batch).logits).cpu().numpy()
             predictions += map(self.task.decode, outputs, batch.contexts or [None] * len(batch))
-        return predictions
+        return list(chain(*ranks.from_all(predictions)))
 
     def features(self, split: str) -> torch.Tensor:
         """Pooled, and extracted once however often they are asked for."""
         if split not in self._features:
-            self._features[split] = torch.cat([self.forward(b).features["pooled"].cpu() for b in self.batches(split)])
+            own = [self.forward(batch).features["pooled"].cpu() for batch in self._own_batches(split)]
+            self._features[split] = torch.cat(list(chain(*ranks.from_all(own))))
         return self._features[split]
 
     def kept_answers(self) -> dict[str, np.ndarray]:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from kdkit.arrays import new_array
 from kdkit.errors import KdkitError
 from kdkit.files import read_json, write_json
 from kdkit.interfaces.networks import Teacher
 from kdkit.interfaces.values import Batch, Output
-from kdkit.pipeline.data import Data, in_batches
+from kdkit.maths import ranks
+from kdkit.maths.transfer import Rows
+from kdkit.pipeline.data import INFERENCE_BATCH, Data, in_batches
 from kdkit.progress import say, track
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
@@ -54,33 +58,28 @@ class LiveTeacher:
 
 
 class StoredOutputs:
-    """One teacher's entries, a view each. Only the view in use is mapped, so open files stay few."""
+    """One teacher's entries, a view each. Beside those on a GPU, only the view in use is open."""
 
     def __init__(self, folders: list[Path], reads: Sequence[str]) -> None:
         self._folders = folders
         self._reads = reads
-        self._view: int | None = None
-        self._arrays: dict[str, np.ndarray] = {}
+        self._open: dict[int, dict[str, Rows]] = {}
 
     def __len__(self) -> int:
         return len(self._folders)
 
     def rows(self, view: int, positions: np.ndarray, device: torch.device) -> Output:
-        if view != self._view:
+        if view not in self._open:
             folder = self._folders[view]
             if not folder.is_dir():
                 raise KdkitError(f"{folder} was deleted during this run; the same command stores it again and resumes")
-            fields = read_json(folder / "fields.json")
-            self._view = view
-            self._arrays = {
-                name: np.asarray(np.load(folder / file, mmap_mode="r"))
-                for name, file in fields.items()
+            self._open = {n: kept for n, kept in self._open.items() if all(rows.is_resident for rows in kept.values())}
+            self._open[view] = {
+                name: Rows(np.load(folder / file, mmap_mode="r"), axis=1)
+                for name, file in read_json(folder / "fields.json").items()
                 if name in (_LOGITS, *self._reads)
             }
-        tensors = {
-            name: torch.from_numpy(array[:, positions]).flatten(0, 1).to(device, torch.float32)
-            for name, array in self._arrays.items()
-        }
+        tensors = {name: rows.take(positions, device).flatten(0, 1).float() for name, rows in self._open[view].items()}
         return Output(tensors.pop(_LOGITS, None), tensors)
 
 
@@ -99,11 +98,15 @@ class OutputFiller:
         self._key = fingerprint(identity, digest_weights(teacher.network), views, teacher.hardware.precision)
 
     def obtain(self, views: int) -> StoredOutputs:
+        if ranks.rank():  # a helper is told which views to compute its share of, and then where they all are
+            while isinstance(told := ranks.from_first(), int):
+                deque(self._compute_all(told), maxlen=0)
+            return StoredOutputs(told, self._teacher.reads)
         found = [self._newest_with_all_fields(view) for view in range(views)]
         label = f"Storing the outputs of {self._teacher.name}"
         with track(label, found.count(None) * len(self._rows)) as self._advance:
             folders = [self._trusted(view, folder) for view, folder in enumerate(found)]
-        return StoredOutputs(folders, self._teacher.reads)
+        return StoredOutputs(ranks.from_first(folders), self._teacher.reads)
 
     def _trusted(self, view: int, folder: Path | None) -> Path:
         folder = folder or self._publish(view)
@@ -143,18 +146,25 @@ class OutputFiller:
             teacher(teacher.data.viewed(rows, self._first_view + view, teacher.hardware.device, self._copies))
         )
 
+    def _compute_all(self, view: int) -> Iterator[tuple[np.ndarray, dict[str, torch.Tensor]]]:
+        """Batch by batch, from every process that shares the work: the positions, and [copies, samples, ...]."""
+        for positions in in_batches(np.arange(len(self._rows)), INFERENCE_BATCH * ranks.count()):
+            own = self._compute(view, share) if len(share := ranks.own_share(positions)) else {}
+            parts = ranks.from_all({name: field.unflatten(0, (self._copies, -1)).cpu() for name, field in own.items()})
+            yield positions, {name: torch.cat([part[name] for part in parts if part], 1) for name in parts[0]}
+
     def _fill(self, view: int, folder: Path) -> None:
         arrays: dict[str, np.memmap] = {}
         peaks: dict[str, float] = {}
-        for positions in in_batches(np.arange(len(self._rows))):
-            for name, tensor in self._compute(view, positions).items():
+        for positions, fields in self._compute_all(ranks.from_first(view)):
+            for name, tensor in fields.items():
                 if name not in arrays:
-                    shape = (self._copies, len(self._rows), *tensor.shape[1:])
-                    arrays[name] = np.lib.format.open_memmap(folder / f"{len(arrays)}.npy", "w+", np.float32, shape)
+                    shape = (self._copies, len(self._rows), *tensor.shape[2:])
+                    arrays[name] = new_array(folder / f"{len(arrays)}.npy", np.float32, shape)
                 if not math.isfinite(peak := tensor.abs().max().item()):
                     raise KdkitError(f"teacher '{self._teacher.name}' gives {name or 'logits'} that are not finite")
                 peaks[name] = max(peaks.get(name, 0.0), peak)
-                arrays[name][:, positions] = tensor.unflatten(0, (self._copies, -1)).cpu().numpy()
+                arrays[name][:, positions] = tensor.numpy()
             self._advance(len(positions))
         files = {name: folder / f"{number}.npy" for number, name in enumerate(arrays)}
         for name in files:
@@ -180,7 +190,7 @@ def fields_of(output: Output) -> dict[str, torch.Tensor]:
 
 def _halve(file: Path) -> Path:
     half, full = file.with_suffix(".half.npy"), np.load(file, mmap_mode="r")
-    halved = np.lib.format.open_memmap(half, "w+", np.float16, full.shape)
+    halved = new_array(half, np.float16, full.shape)
     halved[:] = full
     halved.flush()
     del full  # Windows cannot delete a mapped file

@@ -11,12 +11,11 @@ from kdkit.errors import KdkitError
 from kdkit.files import read_json, write_json
 from kdkit.interfaces.networks import Network
 from kdkit.pipeline.data import Data
-from kdkit.pipeline.helpers import helped
 from kdkit.pipeline.plan import Plan
 from kdkit.pipeline.scoring import Exam
 from kdkit.progress import say
 from kdkit.training.checkpoint import Checkpoint
-from kdkit.training.fit import Record, Trainer
+from kdkit.training.fit import Outcome, Record, Trainer
 from kdkit.training.tally import NotFinite
 from kdkit.weights import write_weights
 
@@ -50,8 +49,9 @@ class Job:
     data: Data
     make_trainer: Callable[..., Trainer]
     """Called only if the store lacks the result."""
+    devices: int
     remake: list[Any]
-    """How another process makes this job; see `helped`."""
+    """For a helper: the name of the function in `jobs` that makes this job, then its arguments after the plan."""
     teacher_names: Sequence[str] = ()
 
 
@@ -63,7 +63,8 @@ def obtain_trained(plan: Plan, job: Job, log: Callable[[Record], None]) -> Train
         checkpoint = Checkpoint(folder / "checkpoint.pt")
         # It is there if the last attempt was stopped just short of publishing the entry.
         if trained_now := not (folder / _OUTCOME).exists():
-            _train_into(Trained(folder), plan, job, checkpoint, log)
+            with plan.crew.together(plan, job.devices, "train", job.remake, checkpoint.path):
+                _train_into(Trained(folder), job, checkpoint, log)
         checkpoint.path.unlink(missing_ok=True)
 
     trained = Trained(plan.store.obtain("models", job.key, f"{job.label} ({job.architecture})", train))
@@ -74,16 +75,18 @@ def obtain_trained(plan: Plan, job: Job, log: Callable[[Record], None]) -> Train
     return trained
 
 
-def _train_into(entry: Trained, plan: Plan, job: Job, checkpoint: Checkpoint, log: Callable[[Record], None]) -> None:
-    trainer = job.make_trainer()
-    networks: list[Any] = [trainer.objective.student, *trainer.objective.peers]
-
+def fit_job(job: Job, trainer: Trainer, checkpoint: Checkpoint, log: Callable[[Record], None]) -> Outcome:
     def validate(network: Network) -> Record:
         return Exam(network.eval(), trainer.objective.task, job.data, trainer.fabric.device).score("val")
 
+    return trainer.fit(f"Training {job.label}", validate, checkpoint, log)
+
+
+def _train_into(entry: Trained, job: Job, checkpoint: Checkpoint, log: Callable[[Record], None]) -> None:
+    trainer = job.make_trainer()
+    networks: list[Any] = [trainer.objective.student, *trainer.objective.peers]
     try:
-        with helped(trainer, plan, job.remake, checkpoint):
-            outcome = trainer.fit(f"Training {job.label}", validate, checkpoint, log)
+        outcome = fit_job(job, trainer, checkpoint, log)
     except NotFinite as fault:
         outcome, kept = trainer.outcome, ""
         if outcome.kept_weights:

@@ -81,8 +81,10 @@ class Training(Options):
     """Trains the head alone, on a pretrained backbone or that of a `checkpoint`."""
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     devices: Annotated[int, Field(ge=1, le=64)] = 1
-    """Processes on this machine that share each batch: one a GPU, or shares of the CPU."""
+    """Processes on this machine that share each batch: one a GPU, or shares of the CPU. A launcher overrules it."""
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    """Use `torch.compile`, with CUDA graphs on a GPU. It takes a compiler and minutes, so it pays in long runs only."""
 
     @validator(mode="after")
     def _schedule_has_its_keys(self) -> Self:

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ import torch
 from kdkit.deployment.board import Board
 from kdkit.errors import KdkitError
 from kdkit.files import write_json
+from kdkit.launchers import launch
 from kdkit.pipeline.finished import evaluate
 from kdkit.pipeline.flow import run_in
 from kdkit.progress import say
@@ -26,6 +27,7 @@ from kdkit.sweeps.budget import choose_within_budget
 from kdkit.sweeps.definition import Sweep, Trial
 from kdkit.sweeps.outputs import write_csv, write_sweep_page
 from kdkit.sweeps.summary import Outcomes, summarise
+from kdkit.sweeps.workers import on_ray, on_this_machine
 
 FORMAT = 1
 
@@ -34,12 +36,15 @@ def sweep(
     source: str | os.PathLike[str],
     overrides: Sequence[str] = (),
     out: str | os.PathLike[str] | None = None,
-    jobs: int = 1,
+    jobs: int | None = None,
     host: str | None = None,
     ssh_options: Sequence[str] = (),
     python: str = "python3",
+    ray: str | None = None,
 ) -> dict[str, Any]:
     """Runs a sweep file or a shipped sweep, or resumes it. Gives `sweep.json`; a failed run is listed in it."""
+    if launch():
+        raise KdkitError("a launcher's processes would each run the whole sweep; start one, with --jobs or --ray")
     plan = Sweep(os.fspath(source), overrides)
     folder = (
         Path(out) if out else Path("runs") / f"sweep-{plan.name}-{fingerprint(str(plan.recipe), plan.variants)[:8]}"
@@ -56,16 +61,18 @@ def sweep(
     def carry_out(number: int) -> dict[str, str]:
         say(f"[{number + 1}/{len(trials)}] {trials[number]}")
         order = _order(plan, trials[number], folder)
-        outcome = _attempt(order) if jobs == 1 else _in_another_process(order, jobs, number)
+        outcome = worker(order, folder / "runs" / f"{number + 1}.log") if worker else _attempt(order)
         if "error" in outcome:
             say(f"{trials[number]} failed: {outcome['error']}")
         return outcome
 
-    with ThreadPoolExecutor(jobs) as threads:
-        try:
-            found = list((map if jobs == 1 else threads.map)(carry_out, range(len(trials))))
-        finally:
-            threads.shutdown(cancel_futures=True)  # on Ctrl-C, start no more
+    with ExitStack() as stack:
+        worker = on_this_machine(max(1, torch.get_num_threads() // jobs)) if jobs and jobs > 1 else None
+        if ray:
+            worker, jobs = stack.enter_context(on_ray(ray, jobs, Store().root))
+        threads = ThreadPoolExecutor(jobs)
+        stack.callback(threads.shutdown, wait=not ray, cancel_futures=True)  # on Ctrl-C, start no more
+        found = list((threads.map if worker else map)(carry_out, range(len(trials))))
     outcomes: Outcomes = list(zip(trials, found, strict=True))
     table = {"format": FORMAT, "name": plan.name, "folder": str(folder), **summarise(plan.definition, outcomes)}
     if plan.definition.budget:
@@ -98,21 +105,6 @@ def _attempt(order: dict[str, Any]) -> dict[str, str]:
     except Exception as error:  # whatever one variant does, the others go on
         return {"error": str(error) if isinstance(error, KdkitError) else f"{type(error).__name__}: {error}"}
     return {"run": result["run"]}
-
-
-def _in_another_process(order: dict[str, Any], jobs: int, number: int) -> dict[str, str]:
-    """Its progress goes to a log beside the runs, since several at once could not be read."""
-    environment = {
-        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // jobs)),
-        "PYTHONPATH": os.pathsep.join(sys.path),
-    }
-    log = Path(order["under"], f"{number + 1}.log")
-    with log.open("wb") as messages:
-        command = [sys.executable, "-m", __name__, json.dumps(order)]
-        done = subprocess.run(command, env=os.environ | environment, stdout=subprocess.PIPE, stderr=messages)
-    if done.returncode:
-        return {"error": f"its process ended with the code {done.returncode}; see {log}"}
-    return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
 if __name__ == "__main__":

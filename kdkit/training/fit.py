@@ -14,9 +14,11 @@ from torch.nn.parallel import DistributedDataParallel
 
 from kdkit.errors import KdkitError
 from kdkit.interfaces.networks import Network
+from kdkit.maths import ranks
 from kdkit.progress import Advance, track
 from kdkit.recipe.slots import Training
 from kdkit.training.checkpoint import Checkpoint
+from kdkit.training.compiling import compile_body
 from kdkit.training.hardware import Hardware
 from kdkit.training.objective import Lesson, Objective
 from kdkit.training.optimisation import MovingAverage, learning_rate, make_optimizer
@@ -58,22 +60,21 @@ class Trainer:
         self.optimizer = make_optimizer(self.parameters, training, fused=hardware.precision != "fp16")
         self.fabric = hardware.fabric()
         self.wrapped, self.wrapped_optimizer = self.fabric.setup(objective, self.optimizer)
-        self.rank, self.ranks = 0, 1
-        if training.devices > 1 and len(feed) // self.steps_per_epoch < 2 * training.devices:
-            raise KdkitError(f"train.devices: {training.devices} needs batches of {2 * training.devices} or more")
         self.average = MovingAverage(objective.student, training.ema) if training.ema else None
-
-    def share_steps(self) -> None:
-        """From here on this process takes its share of each batch, and gradients are averaged over all."""
-        self.rank, self.ranks = distributed.get_rank(), distributed.get_world_size()
-        # A recipe may leave parameters without a gradient, such as the head when only features are taught.
-        self.wrapped = self.fabric.setup_module(DistributedDataParallel(self.objective, find_unused_parameters=True))
+        if training.compile:
+            compile_body(objective.student)
+        self.rank, self.ranks = ranks.rank(), ranks.count()
+        if self.ranks > 1:
+            # A recipe may leave parameters without a gradient, such as the head when only features are taught.
+            self.wrapped = self.fabric.setup_module(DistributedDataParallel(objective, find_unused_parameters=True))
 
     def fit(
         self, label: str, validate: Callable[[Network], Record], checkpoint: Checkpoint, log: Callable[[Record], None]
     ) -> Outcome:
         """Raises `NotFinite`, with `self.outcome` as it stood after the last good epoch."""
         self.outcome = outcome = self.resume(checkpoint)
+        if len(set(ranks.from_all(len(outcome.history)))) > 1:
+            raise KdkitError(f"the processes see different states of {checkpoint.path}; start them again")
         for record in outcome.history:
             log(record)
         epochs, done = self.training.epochs, len(outcome.history)
@@ -83,7 +84,7 @@ class Trainer:
                 if (epoch + 1) % self.training.validate_every == 0 or epoch + 1 == epochs:
                     record |= self._validate(validate, epoch + 1)
                 outcome.history.append(record)
-                if checkpoint.is_due():
+                if self.rank == 0 and checkpoint.is_due():
                     states = {name: part.state_dict() for name, part in self._stateful().items()}
                     checkpoint.write({"outcome": vars(outcome), **states})
                 log(outcome.history[-1])
@@ -93,6 +94,8 @@ class Trainer:
 
     def _validate(self, validate: Callable[[Network], Record], epoch: int) -> Record:
         student: Any = self.average.module if self.average else self.objective.student
+        for buffer in student.buffers() if self.ranks > 1 else ():  # each has BatchNorm statistics of its own share
+            distributed.broadcast(buffer, 0)
         scores, task, outcome = validate(student), self.objective.task, self.outcome
         if self.training.keep == "last" or not task.learns_from_labels or not scores[task.metric] < outcome.kept_score:
             outcome.kept_epoch, outcome.kept_score = epoch, scores[task.metric]
@@ -111,7 +114,7 @@ class Trainer:
         tally = Tally()
         batches = np.array_split(generator.permutation(len(self.feed)), self.steps_per_epoch)
         for step, positions in enumerate(batches, epoch * self.steps_per_epoch):
-            own = np.array_split(positions, self.ranks)[self.rank]
+            own = ranks.own_share(positions)
             logged = self.step(self.feed.lesson(own, epoch), step, len(own) / len(positions))
             if self.rank == 0:
                 tally.add(logged)
@@ -124,6 +127,8 @@ class Trainer:
 
     def step(self, lesson: Lesson, step: int, share: float = 1.0) -> dict[str, Tensor]:
         """`share` is how much of the whole batch this process has."""
+        if self.training.compile:
+            torch.compiler.cudagraph_mark_step_begin()
         lesson.progress = step / max(1, self.training.epochs * self.steps_per_epoch - 1)
         self.optimizer.param_groups[0]["lr"] = learning_rate(self.training, step, self.steps_per_epoch)
         total, logged = self.wrapped(lesson)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from kdkit.errors import KdkitError
+from kdkit.launchers import launch
 from kdkit.recipe.slots import Training
 
 # On a CPU, models cheaper than this spend more on casting than bfloat16 saves them.
@@ -54,7 +55,7 @@ def choose_hardware(training: Training, flops: int) -> Hardware:
     if training.precision == "fp16" and device.type == "cpu":
         raise KdkitError("train.precision: fp16 needs a GPU; on a CPU choose bf16 or fp32")
     most = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device.type, training.devices)
-    if training.devices > most:
+    if training.devices > most and not launch():
         raise KdkitError(f"train.devices is {training.devices}, but this machine has {most} of the type {device.type}")
     if training.precision != "auto":
         return Hardware(device, training.precision)

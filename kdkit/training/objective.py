@@ -13,6 +13,8 @@ from kdkit.interfaces.networks import Network, Teacher
 from kdkit.interfaces.strategies import Strategy
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, Loss, Output, Step
+from kdkit.maths.ranks import gather_if_sharing
+from kdkit.maths.transfer import to_device
 from kdkit.recipe.slots import Ramp, weight_at
 
 
@@ -76,14 +78,16 @@ class Objective(nn.Module):
             total = weight_at(self.task_weight, lesson.progress) * torch.stack(list(logged.values())).sum()
             outputs = lesson.frozen | peers
             teachers = {name: outputs[name] for name in self.teachers}
-            step = Step(batch, student, teachers, lesson.progress, supervised, self.task.divergence, autocast=mixed)
+            step = Step(
+                batch, student, teachers, lesson.progress, supervised, self.task.divergence, gather_if_sharing, mixed
+            )
             for term in self.terms:
                 loss = _checked(term, term.strategy(step))
                 total = total + weight_at(term.weight, lesson.progress) * loss.value
                 logged[f"loss.{term.name}"] = loss.value
                 logged |= {f"{term.name}.{name}": value for name, value in loss.statistics.items()}
         logged["loss"] = total
-        return total, {name: torch.as_tensor(value, device=total.device).detach() for name, value in logged.items()}
+        return total, {name: to_device(value, total.device).detach() for name, value in logged.items()}
 
 
 def _checked(term: Term, loss: object) -> Loss:

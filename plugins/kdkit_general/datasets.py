@@ -136,7 +136,7 @@ class TorchDataset(kdkit.DataSource):
             with own_randomness():
                 items = [self._read(row, view) for row, view in zip(rows, views, strict=True)]
             records = np.stack([self._packed(item.inputs, "data: an item") for item in items])
-        tensors = {name[1:]: torch.from_numpy(records[name].copy()).to(device) for name in self._record.names or ()}
+        tensors = {name[1:]: kdkit.to_device(records[name].copy(), device) for name in self._record.names or ()}
         return tensors.get("", tensors)
 
     def raw(self, row: int) -> Any:

@@ -77,7 +77,7 @@ class SavedScores(kdkit.Teacher):
         rows = [self._row(name) for name in ids]
         if None in rows:
             raise kdkit.KdkitError(f"{self.options.path} has no scores for {ids[rows.index(None)]}")
-        return self.scores[torch.tensor(rows, device=self.scores.device)]
+        return self.scores[kdkit.to_device(rows, self.scores.device)]
 
     def _row(self, name: str) -> int | None:
         if name in self._rows:

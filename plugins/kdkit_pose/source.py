@@ -81,7 +81,7 @@ class PoseSource(kdkit.DataSource):
             has_sides = bool((order != np.arange(len(order))).any())
             transforms = varied(transforms, size, self.options.augment, draws.on("cpu"), has_sides)
         images = warped(self._images.take(self._image_rows[rows]), transforms, size, device)
-        mean, std = (torch.from_numpy(values).to(device)[:, None, None] for values in (crops.MEAN, crops.STD))
+        mean, std = (kdkit.to_device(values, device)[:, None, None] for values in (crops.MEAN, crops.STD))
         images.mul_(1 / (255 * std)).sub_(mean / std)
 
         joints, linear = self.samples.targets[rows], transforms[:, :, :2]
@@ -89,6 +89,6 @@ class PoseSource(kdkit.DataSource):
         in_input = (joints[..., :2] - transforms[:, None, :, 2]) @ np.linalg.inv(linear).transpose(0, 2, 1)
         points, last = (in_input - FIRST_CENTRE) / STRIDE, np.array(size[::-1]) / STRIDE - 1
         counts = (joints[..., 2] > 0) & ((points >= -REACH_OF_A_JOINT) & (points <= last + REACH_OF_A_JOINT)).all(2)
-        target = torch.from_numpy(np.concatenate([points, counts[..., None]], 2)).to(device, torch.float32)
+        target = kdkit.to_device(np.concatenate([points, counts[..., None]], 2), device, torch.float32)
         labelled = torch.ones(len(rows), dtype=torch.bool, device=device)
         return kdkit.Batch(images, self.samples.ids[rows].tolist(), target, labelled, contexts=list(transforms))

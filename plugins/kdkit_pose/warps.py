@@ -61,9 +61,9 @@ def warped(images: Sequence[np.ndarray], transforms: np.ndarray, size: Sequence[
     per_pixel = 2 / np.array([columns, rows])
     linear, offset = transforms[:, :, :2] * per_pixel[:, None], (transforms[:, :, 2] - starts + 0.5) * per_pixel - 1
     along_x, along_y, origin = (
-        torch.from_numpy(a).to(device, torch.float32) for a in (linear[..., 0], linear[..., 1], offset)
+        kdkit.to_device(a, device, torch.float32) for a in (linear[..., 0], linear[..., 1], offset)
     )
     across = origin[:, None] + torch.arange(width, device=device)[:, None] * along_x[:, None]
     down = (torch.arange(height, device=device)[:, None] * along_y[:, None]).repeat(1, 1, width)
     grid = (across.flatten(1)[:, None] + down).unflatten(2, (width, 2))
-    return F.grid_sample(torch.from_numpy(canvas).to(device).float().permute(0, 3, 1, 2), grid, align_corners=False)
+    return F.grid_sample(kdkit.to_device(canvas, device).float().permute(0, 3, 1, 2), grid, align_corners=False)

@@ -98,18 +98,12 @@ def join(
     keys: Keys = None,
     out: Annotated[Path, Option(help="The file to write.")] = Path("sentences.npz"),
     uses: Annotated[int, Option(min=1, max=1000, help="How many sentences each clip appears in.")] = 10,
-    seed: Annotated[int, Option(min=0)] = 0,
+    seed: Annotated[int, Option(min=0, help="As data.seed: it also cuts any missing split.")] = 0,
     as_json: Json = False,
 ) -> None:
     """Join clips of single signs into synthetic sentences. Each split's sentences have that split's clips alone."""
-    options, layout = _parsed(path, keys)
     _require_new(out)
-    with report.read_for_a_look(options, layout, options.dimensions) as (clips, _):
-        if layout is None and (fitting := fitting_layout(clips.joints)):
-            layout = resolve_layout(fitting)
-        if layout is None:
-            raise kdkit.KdkitError(f"{path} lacks the joints of both sign27 and hands20; give a `layout`")
-        sentences = join_signs(clips, layout, options.dimensions, uses, seed)
+    sentences = join_signs(_parsed(path, keys)[0].model_dump(mode="json", exclude_unset=True) | {"seed": seed}, uses)
     with kdkit.replacing(out) as scratch, scratch.open("wb") as file:
         sentences.save(file)
     counts = Counter(sentences.splits.tolist())

@@ -54,7 +54,7 @@ class SignSource(ClipSource):
             deviations = draws.uniform("noisiness", 1, 1, 1, high=self.rendering.noise)
             clips = disturbed(clips, "noise", deviations, draws, self.layout)
         if in_pixels:
-            clips[..., :-1] *= torch.from_numpy(self._pixels_per_unit[rows]).to(device)[:, None, None, None]
+            clips[..., :-1] *= kdkit.to_device(self._pixels_per_unit[rows], device)[:, None, None, None]
         return self.laid_out(clips)
 
     @cached_property

@@ -56,8 +56,8 @@ class ClipSource(kdkit.DataSource):
         """How long the hands are usually raised for one sign, which sizes a stream's windows."""
         self._starts = np.cumsum(self.lengths) - self.lengths
         shape = (self.lengths.sum(), len(self.layout.joints), self.options.dimensions + 1)
-        self._frames = np.asarray(np.memmap(folder / "frames.bin", np.float32, "r", shape=shape))
-        self._confidences = np.asarray(np.memmap(folder / "confidences.bin", np.float16, "r", shape=shape[:2]))
+        self._frames = kdkit.Rows(np.memmap(folder / "frames.bin", np.float32, "r", shape=shape))
+        self._confidences = kdkit.Rows(np.memmap(folder / "confidences.bin", np.float16, "r", shape=shape[:2]))
         self.samples = kdkit.Samples(
             clips.ids,
             clips.labels.clip(0),
@@ -104,11 +104,12 @@ class ClipSource(kdkit.DataSource):
         """[batch, frames, joints, coordinates + seen], at times from 0 to 1 in each clip."""
         before, after, fraction = neighbours(times, self.lengths[rows, None] - 1)
         before, after = before + self._starts[rows, None], after + self._starts[rows, None]
-        pair = [self._frames.take(chosen, axis=0) for chosen in (before, after)]
-        clips = blend(*(torch.from_numpy(array).to(device) for array in (*pair, fraction)))
+        clips = blend(
+            self._frames.take(before, device), self._frames.take(after, device), kdkit.to_device(fraction, device)
+        )
         if with_confidence:
             nearer = np.where(fraction[..., 0, 0] < 0.5, before, after)
-            clips[..., -1] *= torch.from_numpy(self._confidences.take(nearer, axis=0)).to(device)
+            clips[..., -1] *= self._confidences.take(nearer, device)
         return clips
 
     def varied(self, clips: torch.Tensor, rows: np.ndarray, draws: kdkit.Draws | None) -> torch.Tensor:

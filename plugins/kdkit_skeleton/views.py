@@ -61,7 +61,7 @@ def view_joints(augment: _Changes, draws: kdkit.Draws, clips: Tensor, layout: La
     batch, frames, joints, channels = clips.shape
     dimensions = channels - 1
     mirrored = draws.chance("mirror", augment.mirror if layout.mirror else 0.0)
-    swapped = clips.index_select(2, torch.tensor(layout.mirrored_order(), device=clips.device))
+    swapped = clips.index_select(2, kdkit.to_device(layout.mirrored_order(), clips.device))
     clips = torch.where(mirrored[:, None, None, None], swapped, clips)
 
     # [batch, channels, frames * joints] from here: long rows are what vector units are quick on.

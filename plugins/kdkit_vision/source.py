@@ -112,5 +112,5 @@ class ImageSource(kdkit.DataSource):
             look = Look.drawn(self.augment, draws, "partner's look")[chosen]
             others = render(self._images.take(partners[chosen.cpu().numpy()]), views.shape[-1], look, views.device)
             views[chosen] = views[chosen].lerp_(others, blend.weights(chosen, views.shape[-1]))
-        target = torch.as_tensor(samples.targets[partners], device=views.device)
+        target = kdkit.to_device(samples.targets[partners], views.device)
         return replace(batch, mix=kdkit.Mix(samples.ids[partners].tolist(), target, blend.share))

@@ -93,7 +93,7 @@ class Look:
             (BLUR_SIGMAS[0] + sigma * (BLUR_SIGMAS[1] - BLUR_SIGMAS[0])) * (blur < augment.blur)
             if augment.blur
             else None,
-            _FROM_YIQ.to(gain.device) @ in_yiq @ _TO_YIQ.to(gain.device),
+            kdkit.to_device(_FROM_YIQ, gain.device) @ in_yiq @ kdkit.to_device(_TO_YIQ, gain.device),
             1 + contrast * augment.contrast,
         )
 
@@ -108,7 +108,7 @@ def render(images: Sequence[np.ndarray], size: int, look: Look | float, device: 
         by_shape[image.shape].append(position)
     parts = []
     for positions in by_shape.values():
-        alike = torch.from_numpy(np.stack([images[position] for position in positions])).to(device).float().contiguous()
+        alike = kdkit.to_device(np.stack([images[position] for position in positions]), device).float().contiguous()
         parts.append(_resample(alike, size, look[positions] if isinstance(look, Look) else look))
     views = parts[0] if len(parts) == 1 else torch.cat(parts)[np.argsort(np.concatenate(list(by_shape.values())))]
     return _recolour(views, look) if isinstance(look, Look) else views
@@ -163,7 +163,7 @@ def _weighted_rows(images: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
 
 def _recolour(views: Tensor, look: Look) -> Tensor:
     pixels, contrast = views.flatten(2), look.contrast[:, None, None]
-    grey = (_TO_YIQ[:1].to(views.device) @ look.colour) @ pixels.mean(2, keepdim=True)
+    grey = (kdkit.to_device(_TO_YIQ[:1], views.device) @ look.colour) @ pixels.mean(2, keepdim=True)
     return torch.baddbmm((1 - contrast) * grey, contrast * look.colour, pixels).clamp_(0, 255).view_as(views)
 
 

@@ -150,3 +150,21 @@ def test_the_interval_covers_the_truth_95_times_in_100(seeds, samples):
         rng.normal(0, seeds, (3, 1)) + rng.normal(0, samples, 200) + rng.normal(0, 0.3, (3, 200)) for _ in range(1000)
     )
     assert 0.92 <= mean(not paired_difference(noise).is_beyond_noise for noise in noises) <= 0.99
+
+
+@pytest.fixture
+def ray_cluster(monkeypatch):
+    import ray
+
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=2**27, _node_ip_address="127.0.0.1")
+    yield
+    ray.shutdown()
+
+
+def test_a_sweep_on_ray_gives_the_table_of_one_run_here(ray_cluster, monkeypatch):
+    file = write_recipe({"recipe": write_recipe(toy()), "seeds": [0, 1]}, "seeds.yaml")
+    there = kdkit.sweep(file, out="there", ray="auto")
+    assert (there["failed"], len(list(Path("there/runs").glob("*.log")))) == ([], 2)
+    monkeypatch.setenv("KDKIT_STORE", "other")
+    assert there["variants"][0]["test"] == kdkit.sweep(file, out="here")["variants"][0]["test"]

@@ -18,11 +18,12 @@ from kdkit_skeleton.clips import read_packed
 from kdkit_skeleton.continuous.sentences import Sentences
 from kdkit_skeleton.continuous.task import CTC
 from support.clips import pack, random_clip
-from support.runs import TRAIN, history, plan_of, refusal
+from support.runs import TRAIN, alone, history, plan_of, refusal
 from support.signing import packed_signs, recording
 
 STUDENT = {"use": "signconv", "size": "s"}
 LEARNING = {"epochs": 14, "batch_size": 8, "lr": 0.01, "warmup": 1, "device": "cpu", "validate_every": 7}
+QUICK = {"use": "sentences", "path": "sentences.npz", "rate": 60}
 SPEC = kdkit.DataSpec(["<blank>", "a", "b"])
 
 
@@ -33,7 +34,8 @@ def recipe(path, **changes):
 @pytest.fixture(scope="module")
 def sentences(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sentences")
-    with pytest.raises(SystemExit):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit):
+        patch.chdir(folder)
         main(["data", "join", packed_signs(folder / "signs.npz"), "--out", str(folder / "sentences.npz")])
     return folder / "sentences.npz"
 
@@ -62,9 +64,17 @@ def test_a_split_s_sentences_are_made_of_its_own_clips_in_the_labelled_order(sen
     assert np.bincount(used).tolist() == [10] * len(signs.ids)
 
 
-def test_clips_with_no_held_out_split_are_not_joined(cli):
-    done = cli("data", "join", pack(splits=["train"] * 24))
-    assert (done.code, "needs labelled clips in val or test" in done.err) == (2, True)
+@pytest.mark.parametrize("held_out", ["train", "val", "test"])
+def test_missing_splits_are_cut_before_joining_as_a_classifiers_run_cuts_them(cli, held_out):
+    path = pack(splits=["train"] * 21 + [held_out] * 3)
+    assert cli("data", "join", path, "--uses", 3).code == 0
+    signs, joined = (
+        plan_of(alone(data={"use": "keypoints", "path": path})),
+        plan_of(recipe("sentences.npz", data=QUICK)),
+    )
+    for split, rows in joined.data.rows.items():
+        used = {clip for name in joined.data.source.samples.ids[rows] for clip in name.split("/")[2].split("+")}
+        assert used == set(signs.data.source.samples.ids[signs.data.rows[split]]) != set()
 
 
 def test_it_learns_from_stored_outputs_and_deploys_everywhere_for_any_length(result):
@@ -84,7 +94,7 @@ def test_it_learns_from_stored_outputs_and_deploys_everywhere_for_any_length(res
 
 
 def test_a_ctc_bundle_streams(result, cli):
-    order = [3, 0, 1, 2] * 3
+    order = [3, 0, 1, 2, 2] * 2
     frames, spans = recording(order)
     np.savez("talk.npz", keypoints=frames, fps=30)
     done = cli("stream", Path(result["run"], "deploy/onnxruntime"), "talk.npz", "--json")

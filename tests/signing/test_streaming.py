@@ -84,6 +84,23 @@ def test_a_sign_that_is_made_again_after_a_rest_is_given_again(bundle):
     assert labels(streamed(bundle, recording([1, 1])[0])) == ["sign01", "sign01"]
 
 
+def test_hands_that_rest_on_a_desk_rest_too(bundle):
+    frames, _ = recording([1, 1, 1], pause=2)
+    shoulders = frames[0, 1:3]
+    frames[..., 1] = frames[..., 1].clip(max=shoulders[:, 1].mean() + np.linalg.norm(shoulders[0] - shoulders[1]))
+    assert labels(streamed(bundle, frames)) == ["sign01"] * 3
+
+
+def test_a_sign_at_three_times_the_speed_is_not_lost(bundle):
+    frames, _ = recording([3], pause=2)
+    assert labels(streamed(bundle, frames, np.arange(len(frames)) / 90)) == ["sign03"]
+
+
+def test_milliseconds_are_not_taken_for_seconds(bundle):
+    with pytest.raises(ValueError, match="not milliseconds"):
+        streamed(bundle, performed(0)[:20], np.arange(20) * 33)
+
+
 def test_below_the_threshold_a_gesture_is_unknown(bundle):
     assert 0.25 < kdkit.Predictor(bundle).manifest["task"]["settings"]["threshold"] < 0.8
     events = streamed(bundle, recording([0, 1])[0], threshold=1)

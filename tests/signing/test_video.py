@@ -71,14 +71,16 @@ def test_the_example_ends_with_a_recogniser(example, bundle, cli):
     assert [line.split()[2] for line in done.out.splitlines()] == ["upright", "sideways", "slanted"]
     assert "150 frames" in done.err and "warning" not in done.err
     assert cv2.VideoCapture("seen.mp4").read()[1].shape == (96, 128, 3)
-    assert np.load(example / "clips.npz")["estimator"] == "blobs 1.0"
+    assert np.load(example / "runs/recogniser-clips.npz")["estimator"] == "blobs 1.0"
     assert kdkit.Predictor(bundle).manifest["data"]["settings"]["source"]["estimator"] == "blobs 1.0"
 
 
 def test_a_video_and_its_packed_keypoints_give_one_answer_by_every_route(example, bundle, cli):
     video, predictor = example / "videos/slanted/signer3.mp4", kdkit.Predictor(bundle)
     expected = predictor.predict(
-        dict(predictor.read(example / "clips.npz"))[f"{example}/clips.npz:slanted/signer3.mp4"]
+        dict(predictor.read(example / "runs/recogniser-clips.npz"))[
+            f"{example}/runs/recogniser-clips.npz:slanted/signer3.mp4"
+        ]
     )
     assert expected["label"] == "slanted"
     assert predictor.predict({"video": video, "estimator": Blobs}) == expected
@@ -95,17 +97,31 @@ def test_another_estimator_is_reported_and_another_version_is_not(example, bundl
     assert done.stderr.startswith("warning: These keypoints are from 'spots', and the model learned from 'blobs 1.0'")
     kdkit.Predictor(bundle).predict(extract_clip("a.mp4", Blobs) | {"estimator": "Blobs 2.10.1"})
     assert not [warning for warning in recwarn if "keypoints are from" in str(warning.message)]
-    np.savez("other.npz", **dict(np.load(example / "clips.npz")) | {"estimator": "spots"})
+    np.savez("other.npz", **dict(np.load(example / "runs/recogniser-clips.npz")) | {"estimator": "spots"})
     assert "are from 'spots'" in cli("eval", bundle.parents[1], "data.path=other.npz").err
 
 
 def bad_videos(folder):
-    whole = Path(sign_video("whole.mkv", "upright", times=np.arange(200) / 25)).read_bytes()
     write_video(Path(folder, "nobody.mp4"), lambda _: None)
     Path(folder, "empty.mp4").touch()
     Path(folder, "text.avi").write_text("not a video", encoding="utf-8")
-    Path(folder, "cut.mkv").write_bytes(whole[: len(whole) // 3])
-    return {"nobody.mp4": "nobody is seen", "empty.mp4": "damaged", "text.avi": "damaged", "cut.mkv": "cut short"}
+    cut = {f"cut.{kind}": "cut short" for kind in ("mkv", "mp4", "avi")}
+    for name in cut:
+        whole = Path(sign_video(name.replace("cut", "whole"), "upright")).read_bytes()
+        Path(folder, name).write_bytes(whole[: 3 * len(whole) // 4])
+    return {"nobody.mp4": "nobody is seen", "empty.mp4": "damaged", "text.avi": "damaged", **cut}
+
+
+@pytest.mark.parametrize("kind", ["mkv", "mp4", "avi"])
+def test_a_whole_video_is_not_taken_for_a_cut_one(kind):
+    """Frames before time 0 are what trimming without re-encoding leaves in an MP4: counted, but never shown."""
+    times = np.arange(-30 if kind == "mp4" else 0, 15) / 25
+    assert len(extract_clip(sign_video(f"a.{kind}", "upright", times=times), Blobs)["keypoints"]) == 15
+
+
+def test_a_stray_keypoint_file_does_not_hide_the_videos(cli):
+    np.save(Path(labelled_videos("videos", 1), "talk.npy"), np.ones((5, 27, 2)) * 100)
+    assert "3 videos, and keypoints that are not theirs: talk.npy" in cli("data", "pack", "videos").err
 
 
 def test_an_unreadable_video_or_one_with_nobody_in_it_is_named(bundle, cli):

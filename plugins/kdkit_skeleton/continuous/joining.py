@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from kdkit_skeleton.edge import Preparer
 from kdkit_skeleton.edge.preparer import frames_at
 from kdkit_skeleton.edge.resample import blend, sampled
 from kdkit_skeleton.edge.streaming.rest import LOWERED_BELOW, Hands
-from kdkit_skeleton.layouts import Layout, preparer_settings
+from kdkit_skeleton.source import ClipSource
 
 JOINED = "joined/"
 """How their ids begin, which is what marks them as synthetic."""
@@ -32,16 +33,17 @@ class _Sign:
     stroke: slice
 
 
-def join_signs(clips: Clips, layout: Layout, dimensions: int, uses: int, seed: int) -> Clips:
-    if not (clips.splits[clips.labels >= 0] != "train").any():
-        raise kdkit.KdkitError(
-            f"{clips.origin} needs labelled clips in val or test. A split cut from the sentences afterwards would "
-            "hold the very clips that are trained on"
-        )
-    fps, rng = float(np.median(clips.rates)), np.random.default_rng(seed)
-    signs, splits = _signs(clips, layout, dimensions, fps), _with_validation(clips, rng)
+def join_signs(options: dict[str, Any], uses: int) -> Clips:
+    """`options` are those of a `keypoints` block. Its splits are the ones that a run on those clips has."""
+    source, rows_of = kdkit.open_data({"use": "keypoints", **options})
+    assert isinstance(source, ClipSource)
+    clips, rng = source.clips, np.random.default_rng(options.get("seed", 0))
+    fps, labelled = float(np.median(clips.rates)), np.flatnonzero(clips.labels >= 0)
+    signs = _signs(clips, source.settings(), np.concatenate(list(rows_of.values())), fps)
     sentences = [
-        (split, rows) for split in ("train", "val", "test") for rows in _deal(clips, signs, splits == split, uses, rng)
+        (split, rows)
+        for split, own in rows_of.items()
+        for rows in _deal(np.intersect1d(own, labelled), clips.signers, uses, rng)
     ]
     frames = [_sentence([signs[row] for row in rows], fps, rng) for _, rows in sentences]
     glosses = ["_".join(name.split()) for name in clips.classes]
@@ -51,8 +53,8 @@ def join_signs(clips: Clips, layout: Layout, dimensions: int, uses: int, seed: i
     return Clips(
         origin=clips.origin,
         keypoints=np.concatenate(frames),
-        joints=layout.joints,
-        channels=list("xyz"[:dimensions]),
+        joints=source.layout.joints,
+        channels=list("xyz"[: source.options.dimensions]),
         classes=classes.tolist(),
         lengths=np.array([len(sentence) for sentence in frames]),
         labels=labels,
@@ -64,21 +66,11 @@ def join_signs(clips: Clips, layout: Layout, dimensions: int, uses: int, seed: i
     )
 
 
-def _signs(clips: Clips, layout: Layout, dimensions: int, fps: float) -> dict[int, _Sign]:
-    """By row, at one rate. Held-out copies of training clips are left out, as they are from every score."""
-    settings = preparer_settings(layout, clips, dimensions)
-    preparer, hands, signs, trained = Preparer(settings | {"rate": fps}), Hands(settings), {}, set()
-    for row in np.argsort(clips.splits != "train", kind="stable").tolist():
-        if clips.labels[row] < 0:
-            continue
-        try:
-            clip = preparer.normalise(clips.raw(row))
-        except ValueError as error:
-            raise kdkit.KdkitError(f"{clips.origin}: {clips.ids[row]}: {error}") from None
-        if clips.splits[row] == "train":
-            trained.add(hash(clip.tobytes()))
-        elif hash(clip.tobytes()) in trained:
-            continue
+def _signs(clips: Clips, settings: dict[str, Any], rows: np.ndarray, fps: float) -> dict[int, _Sign]:
+    """By row, at one rate, and with the rest at their ends, as a sentence keeps it."""
+    preparer, hands, signs = Preparer(settings | {"rate": fps}), Hands(settings), {}
+    for row in rows.tolist():
+        clip = preparer.normalise(clips.raw(row))
         clip = sampled(clip, np.linspace(0, 1, int(frames_at(fps, len(clip), clips.rates[row]))))
         heights = hands.heights(clip)
         raised = heights[heights < LOWERED_BELOW]
@@ -87,22 +79,11 @@ def _signs(clips: Clips, layout: Layout, dimensions: int, fps: float) -> dict[in
     return signs
 
 
-def _with_validation(clips: Clips, rng: np.random.Generator) -> np.ndarray:
-    """Cut from the training clips before they are joined, if there are none."""
-    if (clips.splits == "val").any():
-        return clips.splits
-    train = np.flatnonzero(clips.splits == "train")
-    return np.where(np.isin(np.arange(len(clips.ids)), rng.permutation(train)[: len(train) // 7]), "val", clips.splits)
-
-
-def _deal(
-    clips: Clips, signs: dict[int, _Sign], chosen: np.ndarray, uses: int, rng: np.random.Generator
-) -> Iterator[np.ndarray]:
+def _deal(rows: np.ndarray, signers: np.ndarray, uses: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Each sentence's rows. One signer's clips stay together."""
-    rows = np.intersect1d(np.flatnonzero(chosen), list(signs))
     for _ in range(uses):
         order = rng.permutation(rows)
-        order = order[np.argsort(clips.signers[order], kind="stable")]
+        order = order[np.argsort(signers[order], kind="stable")]
         while len(order):
             count = rng.integers(*SIGNS, endpoint=True)
             yield order[:count]

@@ -71,7 +71,7 @@ class Sentences(FromFiles):
         if draws is not None:
             times = view_times(draws.on("cpu"), torch.from_numpy(times), augment.warp).numpy()
         clips = self.varied(self.frames_at(rows, times, device), rows, draws)
-        return self.laid_out(clips * torch.from_numpy(frames < natural).to(device)[:, :, None, None])
+        return self.laid_out(clips * kdkit.to_device(frames < natural, device)[:, :, None, None])
 
     def batch(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> kdkit.Batch:
         return replace(super().batch(rows, draws, device), contexts=[self._padded / self.options.rate] * len(rows))

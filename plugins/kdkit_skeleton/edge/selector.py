@@ -77,7 +77,9 @@ class Selector:
         given = self.usual_aspect if given is None and fractions else given
         if given is None:
             if fractions and self.source["square"]:
-                raise ValueError("x and y look like fractions of the frame, so the clip needs its `aspect`")
+                raise ValueError(
+                    "x and y look like fractions of the frame, so the clip needs its `aspect` (--with aspect=1.78)"
+                )
             return 1.0
         aspect = np.asarray(given)
         if aspect.ndim or aspect.dtype.kind not in "fiu" or not 0 < float(aspect) < np.inf:

@@ -37,10 +37,12 @@ class Finder:
         self.units = formats.group_frames(candidates, self.tree.read)
         """Each clip's name, with its one file or its frames' files."""
         self.videos = list(filter(is_video, self.names))
-        """None where there are keypoints, which are taken to be theirs."""
+        self.videos_passed_over: list[str] = []
+        """Where there are keypoints, which are taken to be theirs."""
         if self.videos and (self._sam_slr or any(map(self.read, list(self.units)[:FILES_PROBED]))):
-            self.videos = []
-        read = (*formats.CLIP_EXTENSIONS, *TABLE_EXTENSIONS, *(VIDEO_EXTENSIONS if self.videos else ()))
+            self.videos, self.videos_passed_over = [], self.videos
+            self.notes.append(f"Videos, not read since there are keypoints: {len(self.videos_passed_over)}")
+        read = (*formats.CLIP_EXTENSIONS, *TABLE_EXTENSIONS, *VIDEO_EXTENSIONS)
         unread = (name for name in self.names if not name.lower().endswith(read))
         if kinds := Counter(posixpath.splitext(name)[1] or name for name in unread):
             counted = (f"{count} of {kind}" for kind, count in kinds.most_common())

@@ -66,6 +66,10 @@ def match(entries: list[Entry], labels: Labels, unreadable: list[str], options: 
     return matched
 
 
+def bare_name(name: str) -> str:
+    return _endings(name)[-1]
+
+
 def _endings(name: str) -> list[str]:
     """Without extensions, and then without ever more of its folders. A spreadsheet may have dropped leading zeros."""
     *folders, file = name.replace("\\", "/").removeprefix("./").casefold().split("/")

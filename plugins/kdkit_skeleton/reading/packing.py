@@ -17,7 +17,7 @@ from kdkit_skeleton.edge.formats import CLIP_EXTENSIONS, Clip, Hints
 from kdkit_skeleton.edge.video import is_video
 from kdkit_skeleton.reading.finding import FILES_PROBED, TABLE_EXTENSIONS, Finder
 from kdkit_skeleton.reading.labels import Labels
-from kdkit_skeleton.reading.matching import Entry, match
+from kdkit_skeleton.reading.matching import Entry, bare_name, match
 from kdkit_skeleton.reading.options import FileOptions
 from kdkit_skeleton.reading.videos import Extraction
 from kdkit_skeleton.reading.writer import Writer
@@ -59,6 +59,7 @@ def pack(
             for name, clip in finder.clips(advance):
                 writer.add(name, clip)
         _label_documents(options, finder, labels)
+        _refuse_if_videos_were_meant(options, finder.videos_passed_over, writer.entries)
         if extraction and finder.videos:
             if faults := match([Entry(name) for name in finder.videos], labels, [], options).faults:
                 raise _unusable(options, faults)  # before the long work
@@ -85,6 +86,14 @@ def pack(
         "skipped": writer.bad,
         "notes": finder.notes,
     }
+
+
+def _refuse_if_videos_were_meant(options: FileOptions, videos: list[str], clips: list[Entry]) -> None:
+    if 0 < len(clips) < len(videos) and not {bare_name(clip.id) for clip in clips} & set(map(bare_name, videos)):
+        raise kdkit.KdkitError(
+            f"{options.path} has {len(videos)} videos, and keypoints that are not theirs: "
+            f"{kdkit.first_few(clip.id for clip in clips)}. Keep the two in separate folders"
+        )
 
 
 def _unusable(options: FileOptions, faults: list[str]) -> kdkit.KdkitError:

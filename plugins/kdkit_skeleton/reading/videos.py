@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import json
 import multiprocessing
 import os
@@ -47,8 +48,12 @@ class Extraction:
     def _identity(self) -> bytes:
         """What the keypoints depend on besides the video: the estimator's name and code, and the extractor's."""
         chosen = video.estimator_class(self.estimator)
-        own = Path(chosen.__call__.__code__.co_filename)
-        files = [own, Path(resample.__file__), *sorted(Path(video.__file__).parent.glob("*.py"))]
+        methods = [method for base in chosen.__mro__ for method in vars(base).values() if inspect.isfunction(method)]
+        named = (self.estimator or "").rpartition(":")[0]
+        own = sorted(
+            {Path(file) for file in (named, *(m.__code__.co_filename for m in methods)) if os.path.isfile(file)}
+        )
+        files = [*own, Path(resample.__file__), *sorted(Path(video.__file__).parent.glob("*.py"))]
         return b"".join(
             [json.dumps([chosen.__name__, chosen.name, self.mirror]).encode(), *map(Path.read_bytes, files)]
         )

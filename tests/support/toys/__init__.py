@@ -107,6 +107,29 @@ class Perceptron(kdkit.Architecture):
         return Net(self.options.quirk)
 
 
+class Witness(kdkit.Architecture):
+    """Has no BatchNorm or dropout, notes the samples that it answers for, and can die at a given training step."""
+
+    name = "witness"
+    head_layer = "2"
+    steps = 0
+
+    class Options(kdkit.Options):
+        pretrained: bool = False
+
+    def build(self):
+        return nn.Sequential(nn.Linear(6, 8), nn.Tanh(), nn.Linear(8, 3))
+
+    def forward(self, batch):
+        Witness.steps += self.training
+        if os.environ.get("WITNESS_DIES_AT") == str(Witness.steps):
+            os._exit(9)
+        if not self.training:
+            with Path(f"answered-{os.getpid()}").open("a", encoding="utf-8") as log:
+                print(*batch.ids, file=log)
+        return super().forward(batch)
+
+
 class Branch(kdkit.Teacher):
     """Trains beside the student, from the student's own features."""
 
@@ -201,12 +224,12 @@ def kdkit_data_sources():
 
 @kdkit.hookimpl
 def kdkit_students():
-    return [Perceptron]
+    return [Perceptron, Witness]
 
 
 @kdkit.hookimpl
 def kdkit_teachers():
-    return [Perceptron, Branch, Answers, Embedder]
+    return [Perceptron, Witness, Branch, Answers, Embedder]
 
 
 @kdkit.hookimpl

@@ -7,7 +7,7 @@ from typing import Any, Callable, Dict, List, Optional
 
 from .annotated import AnnotatedVideo
 from .sources import open_source
-from .stream import Stream
+from .stream import DESCRIPTION, Stream
 from .subtitles import Subtitles
 
 
@@ -22,13 +22,15 @@ def follow(
     live: bool = False,
     subtitles: Optional[str] = None,
     video: Optional[str] = None,
-    **description: Any,
+    description: Optional[Dict[str, Any]] = None,
 ) -> Dict[str, Any]:
     """Until the source ends or Ctrl-C is pressed. Gives the numbers of frames, and the seconds that they took."""
-    stream = Stream(predictor, threshold, fps, **description)
+    for key in (description or {}).keys() - DESCRIPTION:
+        raise ValueError("--with takes {}, not `{}`".format(", ".join(DESCRIPTION), key))
+    stream = Stream(predictor, threshold, fps, **description or {})
     _check_output(subtitles, Subtitles.EXTENSIONS)
     _check_output(video, AnnotatedVideo.EXTENSIONS)
-    relays = open_source(source, predictor.preparer, estimator, mirror, live)
+    relays = open_source(source, predictor.preparer, estimator, mirror, live, fps)
     count, anyone, started = 0, False, time.perf_counter()
     with contextlib.ExitStack() as stack:
         drawn = stack.enter_context(contextlib.closing(AnnotatedVideo(video, predictor.preparer))) if video else None
@@ -47,7 +49,9 @@ def follow(
                 except ValueError as error:
                     raise ValueError("frame {}: {}".format(count, error)) from None
                 if subtitles and count == 1:  # only now, so that a source which fails leaves no file in the way
-                    listeners.append(stack.enter_context(contextlib.closing(Subtitles(subtitles))).add)
+                    listeners.append(
+                        stack.enter_context(contextlib.closing(Subtitles(subtitles, stream.seconds or 0.0))).add
+                    )
                 announce(events)
                 anyone = anyone or bool(stream.latest[1].any())
                 if drawn:

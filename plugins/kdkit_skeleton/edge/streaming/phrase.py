@@ -1,24 +1,33 @@
 """One spell of signing, from the hands rising to their rest: turns what is spotted at each moment into events."""
 
-from typing import Any, Dict, List, Optional
+from typing import Any, Dict, List, NamedTuple, Optional
 
 from .spotters import Moment
 
 UNKNOWN = "unknown"
-# In usual signs: a phrase shorter than this is a fidget, and so long a spell with no sign in it is an unknown one.
+SHORTEST_SIGN = 0.2  # seconds
+# In usual signs: less movement than this is no unknown gesture, and so long a spell with no sign in it is one.
 SHORTEST_GESTURE = 0.4
 LONGEST_TRANSITION = 2.0
 
 Event = Dict[str, Any]
 
 
+class Rules(NamedTuple):
+    classes: List[str]
+    threshold: float
+    usual: float  # the seconds that a sign usually takes
+    shortest_run: float
+    tells_repeats: bool
+
+
 class Phrase:
-    def __init__(self, begun: float, rules: "Rules", previous: Optional[str] = None) -> None:
-        """`previous` is the last label since the hands were raised, which is not given again."""
+    def __init__(self, begun: float, rules: Rules, previous: Optional[str], from_a_hold: bool) -> None:
+        """`previous` is a label that has just been given, and is not given again."""
         self.begun = begun
         self.last: Optional[Moment] = None
         self.previous = previous
-        self._rules = rules
+        self._rules, self._from_a_hold = rules, from_a_hold
         self._explained = begun
         self._run_start = self._peak = 0.0
 
@@ -34,11 +43,11 @@ class Phrase:
         return events
 
     def close(self, ended: float) -> List[Event]:
-        too_short = ended - self.begun < SHORTEST_GESTURE * self._rules.usual
-        if too_short:
+        is_brief = ended - self.begun < SHORTEST_GESTURE * self._rules.usual
+        if ended - self.begun < SHORTEST_SIGN or (is_brief and self._from_a_hold):  # a twitch, or the hands falling
             return []
         events = self._end_run(ended)
-        return events if self._explained > self.begun else self._event(None, self.begun, ended)
+        return events if is_brief or self._explained > self.begun else self._event(None, self.begun, ended)
 
     def _run_is_a_sign(self) -> bool:
         last, rules = self.last, self._rules
@@ -56,15 +65,9 @@ class Phrase:
         return self._event(self.last.index, start, max(start + 1e-3, min(middle + half, latest)))
 
     def _event(self, index: Optional[int], start: float, end: float) -> List[Event]:
-        label, self._explained = UNKNOWN if index is None else self._rules.classes[index], end
-        repeated, self.previous = label == self.previous, label
+        label = UNKNOWN if index is None else self._rules.classes[index]
+        may_repeat = self._rules.tells_repeats and index is not None and self._explained > self.begun
+        repeated, self.previous, self._explained = label == self.previous and not may_repeat, label, end
         confidence = None if index is None else self._peak
         event = {"label": label, "index": index, "confidence": confidence, "start": start, "end": end}
         return [] if repeated else [event]
-
-
-class Rules:
-    def __init__(self, classes: List[str], threshold: float, usual: float, shortest_run: float) -> None:
-        self.classes, self.threshold, self.shortest_run = classes, threshold, shortest_run
-        self.usual = usual
-        """The seconds that a sign usually takes."""

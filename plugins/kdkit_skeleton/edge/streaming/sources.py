@@ -16,9 +16,13 @@ MOST_LINE_BYTES = 2**20
 Frames = Iterator[Tuple[Any, Any]]
 
 
-def open_source(source: str, preparer: Any, estimator: Any, mirror: bool, live: bool) -> List[Relay]:
+def open_source(
+    source: str, preparer: Any, estimator: Any, mirror: bool, live: bool, fps: Optional[float]
+) -> List[Relay]:
     """The threads that it passes through. The last gives the frames."""
     camera = re.fullmatch(r"(?:/dev/video)?(\d{1,3})", source)
+    if fps and (camera or is_video(source)):
+        raise ValueError("--fps is for keypoints; pictures have their own times")
     if camera:
         # A driver queues its pictures, so they are fetched at once and only the newest is kept.
         newest = Relay(camera_pictures(int(camera.group(1)), mirror), 1, live=True)
@@ -30,7 +34,7 @@ def open_source(source: str, preparer: Any, estimator: Any, mirror: bool, live: 
     if estimator or mirror:
         raise ValueError("--estimator and --mirror are for a video or a camera, and these are keypoints")
     if source != "-":
-        return [Relay(_clip_frames(source, preparer), FRAMES_BUFFERED, live=False)]
+        return [Relay(_clip_frames(source, preparer, fps), FRAMES_BUFFERED, live=False)]
     # Not sys.stdin's own reader: a thread that waits on that keeps Python from exiting.
     return [Relay(_json_lines(os.fdopen(sys.stdin.fileno(), "rb", closefd=False)), FRAMES_BUFFERED, live)]
 
@@ -51,7 +55,7 @@ def _json_lines(lines: BinaryIO) -> Frames:
             yield dict(described, **frame), None
 
 
-def _clip_frames(path: str, preparer: Any) -> Frames:
+def _clip_frames(path: str, preparer: Any, fps: Optional[float]) -> Frames:
     clips = preparer.read(path)
     if len(clips) != 1:
         raise ValueError("it holds {} clips, and a stream is one recording".format(len(clips)))
@@ -59,6 +63,6 @@ def _clip_frames(path: str, preparer: Any) -> Frames:
     if "fault" in clip:
         raise ValueError(clip["fault"])
     about = {key: clip[key] for key in ("joints", "channels", "aspect", "estimator") if key in clip}
-    fps: Optional[float] = preparer.own_fps(clip)
+    fps = fps or preparer.own_fps(clip)
     for number, points in enumerate(clip["keypoints"]):
         yield dict(about, keypoints=points, time=number / fps if fps else None), None

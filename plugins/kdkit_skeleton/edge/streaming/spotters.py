@@ -13,6 +13,7 @@ WINDOW_STEP = 0.12
 WINDOW_LENGTHS = (0.8, 1.1)  # in usual signs
 SMOOTHING = 0.5  # the share of each step's scores that is carried over from the last
 CTC_CONTEXT, CTC_LOOKAHEAD, CTC_STEP = 3.0, 1.2, 0.6
+LONGEST_LOOK_BACK = 7.0  # of either way
 
 
 class Moment(NamedTuple):
@@ -25,8 +26,8 @@ class Moment(NamedTuple):
 class Spotter:
     shortest_run = 0.0
     """The seconds for which a class must stay ahead."""
-    reach = 0.0
-    """How far back it ever looks."""
+    tells_repeats = False
+    """Whether it can tell a sign that is made twice from one that wavers."""
 
     def __init__(self, predictor: Any, history: History) -> None:
         self._predictor, self._preparer, self._history = predictor, predictor.preparer, history
@@ -56,12 +57,11 @@ class Windows(Spotter):
     def __init__(self, predictor: Any, history: History) -> None:
         super().__init__(predictor, history)
         self._halves = [share * self._preparer.sign_seconds / 2 for share in WINDOW_LENGTHS]
-        self.reach = 2 * max(self._halves)
 
     def moments(self, begun: float, last: Optional[Moment], now: float, ended: bool) -> List[Moment]:
         found = []
         centre = begun if last is None else last.seconds
-        while centre + WINDOW_STEP + (0 if ended else self.reach / 2) <= now:
+        while centre + WINDOW_STEP + (0 if ended else max(self._halves)) <= now:
             centre += WINDOW_STEP
             windows = [self._history.between(max(centre - half, begun - LEAD), centre + half) for half in self._halves]
             each = [
@@ -79,7 +79,7 @@ class Windows(Spotter):
 class Spikes(Spotter):
     """Runs a CTC network over the last seconds, and keeps the outputs that have enough frames on both sides."""
 
-    reach = CTC_CONTEXT + CTC_LOOKAHEAD + CTC_STEP
+    tells_repeats = True
 
     def __init__(self, predictor: Any, history: History) -> None:
         super().__init__(predictor, history)

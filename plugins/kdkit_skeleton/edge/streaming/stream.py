@@ -9,7 +9,7 @@ import numpy as np
 from .history import History
 from .phrase import Event, Phrase, Rules
 from .rest import Hands
-from .spotters import LEAD, Spikes, Windows
+from .spotters import LONGEST_LOOK_BACK, Spikes, Windows
 
 # All in seconds.
 LOOK_EVERY = 0.08
@@ -17,8 +17,9 @@ LOWERED_FOR = 0.15
 STILL_FOR = 0.35
 LONGEST_HOLD = 1.0  # within a sign
 LONGEST_GAP = 1.0  # between frames; after more, the hands may have been anywhere
+MOST_GAPS_IN_A_ROW = 10
 
-_DESCRIPTION = ("joints", "channels", "aspect", "estimator")
+DESCRIPTION = ("joints", "channels", "aspect", "estimator")
 
 
 class Stream:
@@ -36,19 +37,22 @@ class Stream:
             raise ValueError("`threshold` is a confidence from 0 to 1, not {}".format(threshold))
         if fps is not None and not 0 < fps < math.inf:
             raise ValueError("`fps` is a positive number, not {}".format(fps))
-        for key in description.keys() - _DESCRIPTION:
-            raise ValueError("a stream takes threshold, fps, {}, not `{}`".format(", ".join(_DESCRIPTION), key))
+        for key in description.keys() - DESCRIPTION:
+            raise ValueError("a stream takes threshold, fps, {}, not `{}`".format(", ".join(DESCRIPTION), key))
         self._fps, self._description = fps, description
-        self._history = History(max(Spikes.reach, 4 * preparer.sign_seconds) + LONGEST_HOLD + 2 * LEAD)
+        self._history = History(LONGEST_LOOK_BACK)
         self._spotter = (Spikes if preparer.rate else Windows)(predictor, self._history)
         threshold = calibrated if threshold is None else threshold
-        self._rules = Rules(predictor.classes, threshold, preparer.sign_seconds, self._spotter.shortest_run)
+        self._rules = Rules(
+            predictor.classes, threshold, preparer.sign_seconds, self._spotter.shortest_run, self._spotter.tells_repeats
+        )
         self._hands = Hands(predictor.manifest["data"]["settings"])
         self.latest = self._nobody = preparer.selector.nobody()
         """The last frame's points and confidences, on the layout's joints."""
         self._phrase: Optional[Phrase] = None
         self._previous: Optional[str] = None
-        self._hold_judged = False
+        self._hold_judged = self._holding = False
+        self._gaps_in_a_row = 0
         self.seconds: Optional[float] = None
         """The time of the last frame."""
         self._looked = self._raised = self._moved = -math.inf
@@ -58,7 +62,11 @@ class Stream:
         frame = frame if isinstance(frame, dict) else {"keypoints": frame}
         now = self._time_of(frame.get("time") if seconds is None else seconds)
         self.latest = self._select(frame)
-        events = self.finish() if self.seconds is not None and now - self.seconds > LONGEST_GAP else []
+        after_a_gap = self.seconds is not None and now - self.seconds > LONGEST_GAP
+        self._gaps_in_a_row = self._gaps_in_a_row + 1 if after_a_gap and self.latest[1].any() else 0
+        if self._gaps_in_a_row > MOST_GAPS_IN_A_ROW:
+            raise ValueError("frames keep coming more than 1 s apart; times are in seconds, not milliseconds")
+        events = self.finish() if after_a_gap else []
         self._history.add(now, *self.latest)
         self.seconds = now
         if now - self._looked >= LOOK_EVERY - 1e-6:
@@ -69,13 +77,13 @@ class Stream:
     def finish(self) -> List[Event]:
         """What is still open when the frames end. More may be pushed afterwards."""
         events = self._close(self._raised) if self._phrase else []
-        self._previous = None
+        self._previous, self._holding = None, False
         return self._stamped(events)
 
     def _time_of(self, given: Any) -> float:
         if given is None:
             if self._fps is None:
-                raise ValueError("a frame needs its `time` in seconds, or the stream its `fps`")
+                raise ValueError("a frame needs its `time` in seconds, or the stream its `fps` (--fps)")
             return 0.0 if self.seconds is None else self.seconds + 1 / self._fps
         if isinstance(given, bool) or not isinstance(given, (int, float, np.number)) or not math.isfinite(given):
             raise ValueError("a frame's time is a number of seconds, not {!r}".format(given))
@@ -86,7 +94,7 @@ class Stream:
     def _select(self, frame: Dict[str, Any]) -> Any:
         if "keypoints" not in frame:
             raise ValueError("a frame given as a dict needs `keypoints`")
-        self._description.update((key, frame[key]) for key in _DESCRIPTION if frame.get(key) is not None)
+        self._description.update((key, frame[key]) for key in DESCRIPTION if frame.get(key) is not None)
         if frame["keypoints"] is None:
             return self._nobody
         points, confidence = self._preparer.selector.select(
@@ -108,7 +116,9 @@ class Stream:
             return self.finish()
         if self._phrase is None:
             if began is not None:
-                self._phrase = Phrase(began, self._rules, self._previous)
+                self._phrase = Phrase(began, self._rules, self._previous, self._holding)
+            self._holding = True
+            self._previous = None if now - self._moved > LONGEST_HOLD else self._previous
             return []
         phrase = self._phrase
         events = phrase.advance(self._spotter.moments(phrase.begun, phrase.last, now, False))

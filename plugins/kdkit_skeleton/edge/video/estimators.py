@@ -8,6 +8,7 @@ import functools
 import importlib
 import os
 import runpy
+import sys
 from typing import Any, Optional
 
 import numpy as np
@@ -68,4 +69,5 @@ def _imported(target: str) -> Any:
     source, _, name = target.rpartition(":")
     if not source or (source.endswith(".py") and not os.path.isfile(source)):
         raise ImportError("an estimator is named as file.py:Class or module:Class, and there is no {}".format(target))
+    sys.path.append(os.path.abspath(os.path.dirname(source)))  # for its neighbours or, for a module, the working folder
     return (runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))).get(name)

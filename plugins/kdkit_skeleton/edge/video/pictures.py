@@ -6,9 +6,9 @@ from typing import Any, Iterator, Tuple
 
 import numpy as np
 
+from .containers import is_cut_off
+
 VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp")
-# Decoding stops in silence where a file was cut off, so its end is compared with the length that it states.
-LEAST_SHARE_DECODED = 0.7
 
 Picture = Tuple[float, np.ndarray]
 
@@ -26,11 +26,12 @@ def opencv() -> Any:
 
 def video_pictures(path: str, mirror: bool = False) -> Iterator[Picture]:
     cv2 = opencv()
-    os.stat(path)  # OpenCV would take a missing file's name for a pattern or an address
+    if is_cut_off(path):  # it also refuses a missing file, whose name OpenCV would take for a pattern or an address
+        raise ValueError("it is cut short: the file is smaller than it says")
     capture = cv2.VideoCapture(os.path.abspath(path), cv2.CAP_FFMPEG)
     try:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        rate, count = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        rate = capture.get(cv2.CAP_PROP_FPS)
         stretch, gap, seconds = _pixel_stretch(capture), 1 / rate if rate > 0 else 0.04, None
         for picture in _pictures(capture, mirror):
             stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
@@ -38,8 +39,6 @@ def video_pictures(path: str, mirror: bool = False) -> Iterator[Picture]:
             yield seconds, picture if stretch == 1 else cv2.resize(picture, None, fx=stretch, fy=1)
         if seconds is None:
             raise ValueError("it is damaged, or no video that OpenCV can decode")
-        if seconds + 2 * gap < LEAST_SHARE_DECODED * count * gap:
-            raise ValueError("it is cut short: {:.1f} of its {:.1f} s can be decoded".format(seconds, count * gap))
     finally:
         capture.release()
 
