@@ -7,7 +7,6 @@ from typing import Literal
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 import kdkit
 from kdkit_strategies.projectors import pooled_width
@@ -69,8 +68,9 @@ class Gate(nn.Module):
     def _mask(self, logits: Tensor, batch: kdkit.Batch) -> Tensor:
         if self.mask == "none":
             return logits.new_ones(logits.shape[:2])
+        classes = torch.arange(logits.shape[2], device=logits.device)
         # Either label of a blended sample is a right answer.
-        right = batch.over_labels(lambda label: F.one_hot(label, logits.shape[2]).to(logits.dtype))[:, None] > 0
-        odds = F.one_hot(logits.argmax(2), logits.shape[2]) if self.mask == "hard" else logits.softmax(2)
+        right = batch.over_labels(lambda label: (label[:, None] == classes).to(logits.dtype))[:, None] > 0
+        odds = logits.argmax(2, keepdim=True) == classes if self.mask == "hard" else logits.softmax(2)
         mask = (odds * right).sum(2).to(logits.dtype)
         return torch.where(batch.labelled[:, None], mask, 1.0)

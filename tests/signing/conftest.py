@@ -8,10 +8,17 @@ from support.signing import SIGNS
 def sign_run(tmp_path_factory):
     """A classifier of the puppet's first four signs, with ONNX Runtime and TensorRT bundles."""
     recipe = {
-        "data": {"use": "synthetic_signs", "classes": SIGNS, "signers": 15, "frames": 16, "augment": {"crop": 0.6}},
+        "data": {
+            "use": "synthetic_signs",
+            "classes": SIGNS,
+            "signers": 15,
+            "repeats": 3,
+            "frames": 16,
+            "augment": {"crop": 0.65},
+        },
         "task": {"use": "classification", "label_smoothing": 0.1},
         "student": {"use": "signconv", "size": "s"},
-        "train": {"epochs": 100, "batch_size": 18, "lr": 0.01, "device": "cpu", "keep": "last", "validate_every": 100},
+        "train": {"epochs": 50, "batch_size": 18, "lr": 0.01, "device": "cpu", "keep": "last", "validate_every": 100},
         "deploy": [{"use": use, "check_samples": 0} for use in ("onnxruntime", "tensorrt")],
     }
     with pytest.MonkeyPatch.context() as patch:

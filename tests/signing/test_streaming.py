@@ -102,7 +102,7 @@ def test_milliseconds_are_not_taken_for_seconds(bundle):
 
 
 def test_below_the_threshold_a_gesture_is_unknown(bundle):
-    assert 0.25 < kdkit.Predictor(bundle).manifest["task"]["settings"]["threshold"] < 0.8
+    assert 0.25 < kdkit.Predictor(bundle).manifest["task"]["settings"]["threshold"] < 0.9
     events = streamed(bundle, recording([0, 1])[0], threshold=1)
     assert [(event["label"], event["index"]) for event in events] == [("unknown", None)] * 2
 

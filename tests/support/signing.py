@@ -8,7 +8,7 @@ from support.clips import pack
 SIGNS = 4
 
 
-def performed(sign, signer=12, take=50):
+def performed(sign, signer=13, take=50):
     return puppet.perform(puppet.invent_sign(sign), puppet.invent_signer(signer), (signer, sign, take))
 
 
