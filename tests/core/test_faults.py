@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 import kdkit
 from support.clips import pack, random_clip
-from support.runs import ROOT, TRAIN, alone, history, refusal, same_weights, toy, weights, write_recipe
+from support.runs import ROOT, TRAIN, alone, assert_same_training, refusal, same_weights, toy, weights, write_recipe
 
 MODELS = ("student", "baseline", "teachers/a")
 RECIPE = toy(
@@ -36,9 +36,7 @@ def undisturbed(tmp_path_factory):
 
 def assert_same_run(folder, expected):
     result = json.loads(Path(folder, "result.json").read_bytes()) | {"run": folder}
-    for model in MODELS:
-        assert same_weights(weights(result, model), weights(expected, model)), model
-        assert history(result, model) == history(expected, model)
+    assert_same_training(result, expected, MODELS)
     assert [result[key] for key in ("student", "baseline", "teachers")] == [
         expected[key] for key in ("student", "baseline", "teachers")
     ]

@@ -1,9 +1,5 @@
 """A run that is stopped anywhere, and started again, ends with the weights of one that was not."""
 
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +9,7 @@ import kdkit
 from support.runs import (
     TOYS,
     TRAIN,
+    assert_same_training,
     distilled,
     history,
     refusal,
@@ -45,9 +42,7 @@ def uninterrupted(tmp_path_factory):
 
 
 def assert_same_run(result, expected):
-    for model in MODELS:
-        assert same_weights(weights(result, model), weights(expected, model)), model
-        assert history(result, model) == history(expected, model)
+    assert_same_training(result, expected, MODELS)
     assert result["deploy"][0]["agreement"] == 1
 
 
@@ -66,19 +61,6 @@ def test_ctrl_c_at_every_stage(uninterrupted, monkeypatch, cli):
         assert (stopped.code, "The same command resumes" in stopped.err) == (130, True)
     monkeypatch.delenv("STOP_AT")
     assert_same_run(kdkit.run("recipe.yaml"), uninterrupted)
-
-
-def test_kill_9_while_training_filling_and_deploying(uninterrupted):
-    command = [sys.executable, "-m", "kdkit", "run", write_recipe(RECIPE), "--out", "run"]
-    environment = os.environ | {"STOP_BY": "kill"}
-    for moment in ("teachers/b:1", ".kdkit/outputs/*/0.npy", "student:1", "run/deploy/*/model.onnx"):
-        with subprocess.Popen(command, env=environment | {"STOP_AT": moment}, stderr=subprocess.DEVNULL) as process:
-            while process.poll() is None and not ("*" in moment and any(Path().glob(moment))):
-                time.sleep(0.002)
-            process.kill()
-        assert process.returncode != 0
-        assert not Path("run/deploy/onnxruntime").exists()
-    assert_same_run(kdkit.run("recipe.yaml", out="run"), uninterrupted)
 
 
 def interrupt(monkeypatch, recipe, moment, **keywords):

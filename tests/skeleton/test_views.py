@@ -88,3 +88,11 @@ def test_a_gpu_makes_the_same_views():
     source, rows = open_source(pack()), np.array(ROWS)
     on_gpu = source.inputs(rows, kdkit.Draws(0, rows, 1, "cuda"), torch.device("cuda"))
     torch.testing.assert_close(on_gpu.cpu(), inputs(source, ROWS, view=1), atol=1e-5, rtol=0)
+
+
+def test_a_models_own_noise_is_on_its_views_alone_and_varies_between_them():
+    quiet, noisy = (open_source(pack(), augment=NO_CHANGE) for _ in range(2))
+    noisy.rendering = noisy.Rendering(noise=0.2)
+    assert torch.equal(inputs(noisy, range(24)), inputs(quiet, range(24)))
+    deviations = (inputs(noisy, range(24), view=0) - inputs(quiet, range(24), view=0))[:, :2].flatten(1).std(1)
+    assert deviations.min() < 0.04 and 0.15 < deviations.max() < 0.21

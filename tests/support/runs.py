@@ -58,6 +58,12 @@ def history(result, model="student"):
     return [record for record in map(json.loads, lines) if record.pop("model") == model]
 
 
+def assert_same_training(result, expected, models):
+    for model in models:
+        assert same_weights(weights(result, model), weights(expected, model)), model
+        assert history(result, model) == history(expected, model)
+
+
 def entries(kind):
     return sorted(path for path in Path(".kdkit", kind).glob("*") if not path.suffix)
 

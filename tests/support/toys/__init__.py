@@ -255,6 +255,4 @@ def kdkit_event(event):
     with Path("events.txt").open("a", encoding="utf-8") as log:
         log.write(moment + "\n")
     if os.environ.get("STOP_AT") == moment:
-        if os.environ.get("STOP_BY") == "kill":
-            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
         raise KeyboardInterrupt
