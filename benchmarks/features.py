@@ -9,6 +9,7 @@ import contextlib
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -67,6 +68,22 @@ def finished(action: Callable[[], object]) -> float:
     return seconds(lambda: (action(), ON_A_GPU and torch.cuda.synchronize()))  # type: ignore[func-returns-value]
 
 
+def here(action: Callable[[], object]) -> tuple[float, int]:
+    """Seconds in this process, and the most megabytes that it grew by meanwhile."""
+    own, over = psutil.Process(), threading.Event()
+    sizes = [own.memory_info().rss]
+
+    def watch() -> None:
+        while not over.wait(0.02):
+            sizes.append(own.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    try:
+        return finished(action), round((max(sizes) - sizes[0]) / 1e6)
+    finally:
+        over.set()
+
+
 def commands(scale: int) -> Iterator[Timing]:
     """From files of keypoints to glosses, as a user goes."""
     count, size, run = CLIPS * scale, f"{CLIPS:,} clips", Path(f"run{scale}")
@@ -84,22 +101,22 @@ def commands(scale: int) -> Iterator[Timing]:
     Path("recipe.yaml").write_text(load_recipe(recipe).to_yaml(), encoding="utf-8")
     yield Timing("check, with preparing", "CLI", size, *cli("check", "recipe.yaml"))
     yield Timing("run, 2 epochs", "CLI", size, *cli("run", "recipe.yaml", "--out", run))
-    yield Timing("run, 2 epochs", "Python", size, seconds(partial(kdkit.run, recipe, ["seed=1"])))
+    yield Timing("run, 2 epochs", "Python", size, *here(partial(kdkit.run, recipe, ["seed=1"])))
 
     plan, module = Plan(load_recipe(recipe), Store()), kdkit.load(run)
     held_out = plan.data.plain(np.concatenate([plan.data.rows["val"], plan.data.rows["test"]])).inputs
     with torch.no_grad():
         forward = "forward passes", seconds(lambda: [module(batch) for batch in held_out.split(32)])
     yield Timing("evaluate", "CLI", size, *cli("eval", run), *forward)
-    yield Timing("evaluate", "Python", size, seconds(partial(kdkit.evaluate, run)), None, *forward)
+    yield Timing("evaluate", "Python", size, *here(partial(kdkit.evaluate, run)), *forward)
     export = (
         "torch.onnx.export",
         seconds(lambda: torch.onnx.export(module, (held_out[:1],), "plain.onnx", dynamo=False)),
     )
     yield Timing("export and check", "CLI", size, *cli("deploy", run, "--to", "onnxruntime"), *export)
-    yield Timing("export and check", "Python", size, seconds(partial(kdkit.deploy, run, "onnxruntime")), None, *export)
+    yield Timing("export and check", "Python", size, *here(partial(kdkit.deploy, run, "onnxruntime")), *export)
     yield Timing("report", "CLI", size, *cli("report", run))
-    yield Timing("report", "Python", size, seconds(partial(kdkit.write_report, run)))
+    yield Timing("report", "Python", size, *here(partial(kdkit.write_report, run)))
 
     predictor = kdkit.Predictor(bundle := run / "deploy/onnxruntime")
     options = onnxruntime.SessionOptions()
@@ -111,14 +128,14 @@ def commands(scale: int) -> Iterator[Timing]:
     )
     yield Timing("predict", "CLI", size, *cli("predict", bundle, packed), *network)
     yield Timing("predict", "bundle", size, *process(bundle / "run.py", "predict", packed), *network)
-    yield Timing("predict", "Python", size, seconds(lambda: list(map(predictor.predict, clips))), None, *network)
+    yield Timing("predict", "Python", size, *here(lambda: list(map(predictor.predict, clips))), *network)
 
     frames, size, stream = np.concatenate(clips)[: FRAMES * scale], f"{FRAMES:,} frames", predictor.stream(fps=30)
     np.savez("talk.npz", keypoints=frames, fps=30)
     sliding = "a window a frame", seconds(lambda: [predictor.predict(frames[n : n + 36]) for n in range(len(frames))])
     yield Timing("stream", "CLI", size, *cli("stream", bundle, "talk.npz"), *sliding)
     yield Timing("stream", "bundle", size, *process(bundle / "run.py", "stream", "talk.npz"), *sliding)
-    yield Timing("stream", "Python", size, seconds(lambda: list(map(stream.push, frames))), None, *sliding)
+    yield Timing("stream", "Python", size, *here(lambda: list(map(stream.push, frames))), *sliding)
 
 
 def limited(recipe: dict[str, Any], count: int, batch: int) -> Plan:
@@ -130,10 +147,10 @@ def limited(recipe: dict[str, Any], count: int, batch: int) -> Plan:
     return plan
 
 
-def epoch_seconds(trainer: Trainer) -> float:
+def one_epoch(trainer: Trainer) -> tuple[float, int]:
     trainer.objective.train()
     trainer.step(trainer.feed.lesson(np.arange(trainer.training.batch_size), 0), 0)  # warm-up
-    return finished(partial(trainer.train_epoch, 0))
+    return here(partial(trainer.train_epoch, 0))
 
 
 def plain_seconds(plan: Plan, training: bool) -> float:
@@ -144,7 +161,7 @@ def plain_seconds(plan: Plan, training: bool) -> float:
         torch.optim.AdamW(module.parameters()),
     )
 
-    def step() -> None:
+    def step(_: int = 0) -> None:
         with torch.set_grad_enabled(training):
             loss = torch.nn.functional.cross_entropy(module(batch.inputs), batch.target)
         if training:
@@ -153,7 +170,8 @@ def plain_seconds(plan: Plan, training: bool) -> float:
             optimizer.step()
 
     step()
-    return finished(step) * len(plan.data.rows["train"]) / size
+    steps = 20 if ON_A_GPU else 1
+    return finished(lambda: list(map(step, range(steps)))) / steps * len(plan.data.rows["train"]) / size
 
 
 def models(scale: int) -> Iterator[Timing]:
@@ -161,11 +179,11 @@ def models(scale: int) -> Iterator[Timing]:
         batch = 64 if ON_A_GPU or name in ("stagcn", "signconv") else 16
         count = batch * (4 if batch == 64 else 1)
         plan, size = limited({"data": AUTSL_SHAPED, "student": name}, count * scale, batch), f"{count} clips"
-        epoch = epoch_seconds(jobs.baseline_job(plan).make_trainer())
-        yield Timing(f"{name}: train", "Python", size, epoch, None, "float32 loop", plain_seconds(plan, True))
+        epoch = one_epoch(jobs.baseline_job(plan).make_trainer())
+        yield Timing(f"{name}: train", "Python", size, *epoch, "float32 loop", plain_seconds(plan, True))
         exam = Exam(plan.student().to(plan.hardware.device).eval(), plan.task, plan.data, plan.hardware.device, "")
-        scoring = finished(partial(exam.score, "train"))
-        yield Timing(f"{name}: score", "Python", size, scoring, None, "float32 loop", plain_seconds(plan, False))
+        scoring = here(partial(exam.score, "train"))
+        yield Timing(f"{name}: score", "Python", size, *scoring, "float32 loop", plain_seconds(plan, False))
 
 
 def methods(scale: int) -> Iterator[Timing]:
@@ -208,11 +226,14 @@ def methods(scale: int) -> Iterator[Timing]:
         if frozen:
             live, chunks = jobs.distillation_feed(plan, weights, None), np.arange(64 * scale).reshape(-1, 32)
             one_pass = finished(lambda live=live, chunks=chunks: [live.lesson(chunk, 0) for chunk in chunks])  # type: ignore[misc]
-            filling = finished(partial(jobs.distillation_feed, plan, weights, 1))
-            yield Timing(f"{name}: store a view", "Python", size, filling, None, "the teachers' pass", one_pass)
-        alone = epoch_seconds(jobs.baseline_job(plan).make_trainer())
-        taught = epoch_seconds(jobs.student_job(plan, weights, 1 if frozen else None).make_trainer())
-        yield Timing(f"{name}: an epoch", "Python", size, taught, None, "the student alone", alone)
+            filling = here(partial(jobs.distillation_feed, plan, weights, 1))
+            yield Timing(f"{name}: store a view", "Python", size, *filling, "the teachers' pass", one_pass)
+        alone = one_epoch(jobs.baseline_job(plan).make_trainer())[0]
+        taught = one_epoch(jobs.student_job(plan, weights, 1 if frozen else None).make_trainer())
+        yield Timing(f"{name}: an epoch", "Python", size, *taught, "the student alone", alone)
+        if frozen:
+            with_live = one_epoch(jobs.student_job(plan, weights, None).make_trainer())
+            yield Timing(f"{name}: an epoch, live", "Python", size, *with_live, "the student alone", alone)
     shutil.rmtree(Store().root / "outputs")
 
 
@@ -227,7 +248,11 @@ def start_up() -> Iterator[Timing]:
 
 def table_row(small: Timing, large: Timing | None) -> str:
     def cost(timing: Timing) -> str:
-        return f"{timing.seconds:.3g} s" + (f", {timing.megabytes} MB" if timing.megabytes else "")
+        return f"{timing.seconds:.3g} s" + (
+            f", {'+' * (timing.interface == 'Python' and bool(timing.size))}{timing.megabytes} MB"
+            if timing.megabytes is not None
+            else ""
+        )
 
     last = large or small
     scaled = [cost(large), f"{large.seconds / small.seconds:.1f}"] if large else ["", ""]

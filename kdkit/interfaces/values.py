@@ -14,7 +14,7 @@ from torch import Tensor
 from kdkit.errors import KdkitError, nearest
 from kdkit.maths.divergences import soft_kl
 from kdkit.maths.layers import Layer, Shape, stages_of
-from kdkit.maths.ranks import gather
+from kdkit.maths.ranks import count, gather
 
 if TYPE_CHECKING:
     from kdkit.interfaces.task import Task
@@ -97,7 +97,9 @@ class Batch:
 
     def labelled_mean(self, losses: Tensor) -> Tensor:
         """Of one value a sample; 0 if none is labelled."""
-        return (losses * self.labelled).sum() / self.labelled.sum().clamp_min(1)
+        # Where processes share the batch, labels need not be spread evenly: each divides by its fair number of them.
+        everyone = gather(self.labelled.float()) if count() > 1 else self.labelled
+        return (losses * self.labelled).sum() / (everyone.sum().clamp_min(1) * len(self.labelled) / len(everyone))
 
 
 def _as_column(values: Tensor, like: Tensor) -> Tensor:

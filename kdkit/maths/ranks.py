@@ -11,13 +11,13 @@ from torch import Tensor, distributed
 
 Value = TypeVar("Value")
 
-_SHARING = ContextVar("sharing", default=False)
+_SHARING: ContextVar[bool | None] = ContextVar("sharing", default=None)  # None outside a run
 
 
 @contextmanager
-def sharing() -> Iterator[None]:
-    """Every process of the group must be running the same code."""
-    token = _SHARING.set(True)
+def sharing(now: bool = True) -> Iterator[None]:
+    """While it is on, every process of the group must be running the same code."""
+    token = _SHARING.set(now)
     try:
         yield
     finally:
@@ -53,13 +53,9 @@ def from_first(value: Any = None) -> Any:
 
 
 def gather(tensor: Tensor) -> Tensor:
-    """Every rank's rows, in rank order and with gradients, in any process group. Ranks may hold different numbers."""
-    in_a_group = distributed.is_available() and distributed.is_initialized()
-    return _Gather.apply(tensor) if in_a_group else tensor
-
-
-def gather_if_sharing(tensor: Tensor) -> Tensor:
-    return gather(tensor) if count() > 1 else tensor
+    """Every rank's rows, in rank order and with gradients. Ranks may hold different numbers of them."""
+    in_users_own_group = _SHARING.get() is None and distributed.is_available() and distributed.is_initialized()
+    return _Gather.apply(tensor) if in_users_own_group or count() > 1 else tensor
 
 
 class _Gather(torch.autograd.Function):

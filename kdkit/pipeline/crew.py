@@ -6,11 +6,13 @@ and all carry that out together.
 
 from __future__ import annotations
 
+import atexit
 import os
 import re
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -24,13 +26,15 @@ from kdkit.errors import KdkitError, first_few
 from kdkit.files import write_text
 from kdkit.launchers import Launch, find_meeting_point, own_gpu_first
 from kdkit.maths import ranks
+from kdkit.progress import say
 
 if TYPE_CHECKING:
     from kdkit.pipeline.plan import Plan
 
 READY = b"kdkit helper is ready\n"
-# Helpers wait while the first process prepares data or deploys. One that dies is noticed at once, by its sockets.
-PATIENCE = timedelta(days=1)
+PATIENCE = timedelta(days=1)  # helpers wait while the first process prepares data or deploys
+SECONDS_TO_NOTICE = 120
+_ANOTHER_STOPPED = "another process of this run has stopped; its own message says why. The same command resumes"
 _LOST_PEER = re.compile("Connection (closed|reset)|Broken pipe|remote process exited", re.IGNORECASE)
 
 
@@ -39,26 +43,26 @@ class Crew:
         self.launch = launch
         self.size = 1
         self._resources = ExitStack()
-        if launch:
-            os.environ.update(own_gpu_first(launch.local_rank, torch.cuda.device_count()))
-            find_meeting_point()
-            self.join("env://", launch.rank, launch.count)
+        self._alone = ranks.sharing(False)
 
     def __enter__(self) -> Crew:
+        if launch := self.launch:
+            self.size = launch.count
+            if not distributed.is_initialized():  # it lasts for the process's further runs, since it cannot meet twice
+                os.environ.update(own_gpu_first(launch.local_rank, torch.cuda.device_count()))
+                find_meeting_point()
+                join_group("env://", launch.rank, launch.count)
+                atexit.register(_leave_group)
+        self._alone.__enter__()
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self._alone.__exit__(None, None, None)
         self._disband()
+        if error and self.launch:
+            _leave_group()  # which tells the others
         if isinstance(error, RuntimeError) and _LOST_PEER.search(str(error)):
-            raise KdkitError(
-                "another process of this run has stopped; its own message says why. The same command resumes"
-            ) from error
-
-    def join(self, meeting: str, rank: int, size: int) -> None:
-        backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and distributed.is_nccl_available() else "gloo"
-        distributed.init_process_group(backend, meeting, PATIENCE, size, rank)
-        self._resources.callback(distributed.destroy_process_group)
-        self.size = size
+            raise KdkitError(_ANOTHER_STOPPED) from error
 
     @contextmanager
     def together(self, plan: Plan, devices: int, duty: str, *arguments: Any) -> Iterator[None]:
@@ -99,9 +103,13 @@ class Crew:
         helpers = [self._start(plan, folder, rank, size) for rank in range(1, size)]
         if not all(READY in (helper.stdout or ()) for helper in helpers):
             raise KdkitError("train.devices: a further process failed to start; its message is above")
-        self.join((folder / "meeting").as_uri(), 0, size)
+        join_group((folder / "meeting").as_uri(), 0, size)
+        self._resources.callback(_leave_group)
+        self.size, disbanded = size, threading.Event()
         for helper in helpers:  # before the group ends, which they would report as a fault
             self._resources.callback(helper.kill)
+            threading.Thread(target=_stop_with, args=(helper, disbanded), daemon=True).start()
+        self._resources.callback(disbanded.set)
 
     def _start(self, plan: Plan, folder: Path, rank: int, size: int) -> subprocess.Popen[bytes]:
         environment = {
@@ -111,7 +119,7 @@ class Crew:
         } | own_gpu_first(rank, torch.cuda.device_count())
         command = [sys.executable, "-m", "kdkit.pipeline.duties", str(folder), str(rank), str(size)]
         helper = self._resources.enter_context(
-            subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE)
+            subprocess.Popen(command, env=os.environ | environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         )
         self._resources.callback(helper.kill)
         return helper
@@ -119,6 +127,24 @@ class Crew:
     def _disband(self) -> None:
         self._resources.close()
         self.size = 1
+
+
+def join_group(meeting: str, rank: int, size: int) -> None:
+    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() and distributed.is_nccl_available() else "gloo"
+    distributed.init_process_group(backend, meeting, PATIENCE, size, rank)
+
+
+def _leave_group() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
+
+
+def _stop_with(helper: subprocess.Popen[bytes], disbanded: threading.Event) -> None:
+    """Between CPUs a dead process breaks its sockets. Between GPUs the others would wait on, beyond interrupting."""
+    helper.wait()
+    if not disbanded.wait(SECONDS_TO_NOTICE):
+        say(f"error: {_ANOTHER_STOPPED}")
+        os._exit(2)
 
 
 def compare(plan: Plan, token: str) -> list[str | None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -14,7 +15,7 @@ from kdkit.errors import KdkitError
 from kdkit.maths import ranks
 from kdkit.pipeline import jobs
 from kdkit.pipeline.assessment import score_frozen, score_student
-from kdkit.pipeline.crew import READY, Crew, compare
+from kdkit.pipeline.crew import READY, Crew, compare, join_group
 from kdkit.pipeline.plan import Plan
 from kdkit.pipeline.trained import fit_job
 from kdkit.recipe.validation import load_recipe
@@ -48,13 +49,19 @@ def serve(make_plan: Callable[[], Plan]) -> dict[str, Any]:
     return dict(order)
 
 
+def _exit_with_the_first_process() -> None:
+    os.read(sys.stdin.fileno(), 1)  # it writes nothing, so this ends when it does
+    os._exit(2)
+
+
 def _help(folder: Path, rank: int, size: int) -> None:
+    threading.Thread(target=_exit_with_the_first_process, daemon=True).start()
     with progress.muted():
         plan = Plan(load_recipe(folder / "recipe.yaml"), Store())
     os.write(sys.stdout.fileno(), b"\n" + READY)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe from here on
-    with Crew() as crew:
-        crew.join((folder / "meeting").as_uri(), rank, size)
+    with Crew():
+        join_group((folder / "meeting").as_uri(), rank, size)
         serve(lambda: plan)
 
 

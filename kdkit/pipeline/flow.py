@@ -139,8 +139,7 @@ class _Run:
             "teachers": self.teachers,
             "deploy": [],
             "seconds": {stage: round(seconds, 2) for stage, seconds in self.seconds.items()},
-            "hardware": describe(self.plan.hardware)
-            | {"processes": launched.count if (launched := self.plan.crew.launch) else self.recipe.run.train.devices},
+            "hardware": describe(self.plan.hardware),
             "versions": {"kdkit": kdkit.__version__, "python": platform.python_version()}
             | {package: version(package) for package in ("torch", "numpy", "onnx")},
         }
@@ -216,6 +215,7 @@ class _Run:
         epoch, history = trained.outcome["epoch"], trained.history(job.teacher_names)
         losses = {name.removeprefix("loss."): value for name, value in history[epoch - 1].items() if "loss." in name}
         about = {"use": self.recipe.student.name, **plan.profiles[STUDENT].size, "epoch": epoch, "losses": losses}
+        about["processes"] = trained.outcome.get("processes", 1)
         return about | scores, trained
 
     def _train(self, model: str, job: Job) -> Trained:

@@ -147,7 +147,7 @@ def _training_key(
 ) -> str:
     profile = plan.profiles[name]
     start = [model.slot.checkpoint and path_digest(model.slot.checkpoint), profile.own_weights]
-    # A model trained on one device serves on any.
-    settings = by_contents(training, exclude={"device"} if name and training.freeze else {"device", "views"})
+    # A model trained on one device, or on several, serves on any.
+    settings = by_contents(training, exclude={"device", "devices", *([] if name and training.freeze else ["views"])})
     learned = task.identity(without=task.component.scoring_options)
     return fingerprint(profile.data.key, model.identity(), start, learned, settings, seed, *others)

@@ -83,7 +83,7 @@ class Plan(Models):
         for name, teacher in recipe.teachers.items():
             if teacher.slot.train:  # refuses a device or precision that this machine lacks
                 choose_hardware(teacher.slot.train, self.profiles[name].size["flops"])
-        self._check_batches_divide()
+        self._check_processes()
         self._check_logit_teachers()
         self.reads = self._gather_reads()
         for name in recipe.teachers if recipe.strategies else ():
@@ -96,13 +96,15 @@ class Plan(Models):
         read["data"] = self.data.source.contents or ""
         return {key: fingerprint(block, read.get(key)) for key, block in self.recipe.identities().items()}
 
-    def _check_batches_divide(self) -> None:
+    def _check_processes(self) -> None:
         trainings = {"train": (self.recipe.run.train, self.data.rows["train"])}
         for name, teacher in self.recipe.teachers.items():
             if teacher.slot.train:
                 trainings[f"teachers.{name}.train"] = (teacher.slot.train, self.data.supervised_rows)
         for key, (training, rows) in trainings.items():
             processes = self.crew.launch.count if self.crew.launch else training.devices
+            if training.devices > 1 and not self.crew.launch and "__main__:" in self.recipe.to_yaml():
+                raise KdkitError(f"{key}.devices: other processes cannot reach `__main__`; move that code to a module")
             if processes > 1 and len(rows) // math.ceil(len(rows) / training.batch_size) < 2 * processes:
                 raise KdkitError(f"{key}.batch_size: {processes} processes need batches of {2 * processes} or more")
 

@@ -100,7 +100,7 @@ def _train_into(entry: Trained, job: Job, checkpoint: Checkpoint, log: Callable[
     for position, (network, weights) in enumerate(zip(networks, outcome.kept_weights, strict=True)):
         write_weights(entry.weights(position), weights, network.origin)
     summary = {"epoch": outcome.kept_epoch, "teachers": list(job.teacher_names), "history": outcome.history}
-    write_json(entry.folder / _OUTCOME, summary)
+    write_json(entry.folder / _OUTCOME, summary | {"processes": trainer.ranks})
 
 
 def _rename(statistic: str, teachers: dict[str, str]) -> str:

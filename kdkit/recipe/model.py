@@ -19,6 +19,7 @@ from kdkit.store.contents import path_digest
 from kdkit.store.fingerprint import by_contents
 
 _MEANING_OF_WEIGHTS = {"classes", "input", "features_only", "online"}
+_PROCESSES = {"train": {"devices"}}  # a run may resume with another number of them
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Choice:
 
     def full_identity(self) -> dict[str, Any]:
         parts = {key: part.full_identity() for key, part in self.parts.items()}
-        return self.identity() | {"slot": by_contents(self.slot, exclude={"hint"})} | parts
+        return self.identity() | {"slot": by_contents(self.slot, exclude={"hint": True, **_PROCESSES})} | parts
 
 
 @dataclass(frozen=True)
@@ -108,9 +109,9 @@ class Recipe:
 
     def identities(self) -> dict[str, Any]:
         """By the key of each block, and of each teacher."""
-        blocks = by_contents(self.run, exclude={"name", "plugins", "tensorboard"}) | self._described(
-            Choice.full_identity
-        )
+        blocks = by_contents(
+            self.run, exclude={"name": True, "plugins": True, "tensorboard": True, **_PROCESSES}
+        ) | self._described(Choice.full_identity)
         teachers = {f"teachers.{name}": teacher for name, teacher in blocks["teachers"].items()}
         return blocks | teachers | {"teachers": list(self.teachers)}
 

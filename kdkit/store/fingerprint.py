@@ -19,7 +19,7 @@ def fingerprint(*parts: Any) -> str:
     return hashlib.sha256(json.dumps([ENGINE_REVISION, *parts], sort_keys=True).encode()).hexdigest()[:20]
 
 
-def by_contents(options: BaseModel, exclude: set[str] | None = None) -> Any:
+def by_contents(options: BaseModel, exclude: Any = None) -> Any:
     """Options as JSON values, with each path replaced by a digest of what it holds."""
 
     def convert(value: Any) -> Any:

@@ -67,7 +67,9 @@ def sweep(
         return outcome
 
     with ExitStack() as stack:
-        worker = on_this_machine(max(1, torch.get_num_threads() // jobs)) if jobs and jobs > 1 else None
+        worker = (
+            on_this_machine(jobs, torch.get_num_threads(), torch.cuda.device_count()) if jobs and jobs > 1 else None
+        )
         if ray:
             worker, jobs = stack.enter_context(on_ray(ray, jobs, Store().root))
         threads = ThreadPoolExecutor(jobs)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kdkit.errors import KdkitError, import_extra
+from kdkit.launchers import own_gpu_first
 
 Outcome = dict[str, str]
 Worker = Callable[[dict[str, Any], Path], Outcome]
@@ -31,9 +32,19 @@ def in_a_process(order: dict[str, Any], log: Path, folder: str, environment: dic
     return dict(json.loads(done.stdout.splitlines()[-1]))
 
 
-def on_this_machine(threads: int) -> Worker:
-    environment = {"OMP_NUM_THREADS": str(threads), "PYTHONPATH": os.pathsep.join(sys.path)}
-    return lambda order, log: in_a_process(order, log, os.getcwd(), environment)
+def on_this_machine(jobs: int, threads: int, gpus: int) -> Worker:
+    """Trials that run at once divide the threads, and go round the GPUs."""
+    environment = {"OMP_NUM_THREADS": str(max(1, threads // jobs)), "PYTHONPATH": os.pathsep.join(sys.path)}
+    places = list(range(jobs))
+
+    def work(order: dict[str, Any], log: Path) -> Outcome:
+        place = places.pop()
+        try:
+            return in_a_process(order, log, os.getcwd(), environment | own_gpu_first(place, gpus))
+        finally:
+            places.append(place)
+
+    return work
 
 
 @contextmanager

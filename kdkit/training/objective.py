@@ -13,7 +13,6 @@ from kdkit.interfaces.networks import Network, Teacher
 from kdkit.interfaces.strategies import Strategy
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, Loss, Output, Step
-from kdkit.maths.ranks import gather_if_sharing
 from kdkit.maths.transfer import to_device
 from kdkit.recipe.slots import Ramp, weight_at
 
@@ -78,9 +77,7 @@ class Objective(nn.Module):
             total = weight_at(self.task_weight, lesson.progress) * torch.stack(list(logged.values())).sum()
             outputs = lesson.frozen | peers
             teachers = {name: outputs[name] for name in self.teachers}
-            step = Step(
-                batch, student, teachers, lesson.progress, supervised, self.task.divergence, gather_if_sharing, mixed
-            )
+            step = Step(batch, student, teachers, lesson.progress, supervised, self.task.divergence, autocast=mixed)
             for term in self.terms:
                 loss = _checked(term, term.strategy(step))
                 total = total + weight_at(term.weight, lesson.progress) * loss.value

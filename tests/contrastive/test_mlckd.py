@@ -23,6 +23,7 @@ from support.runs import (
     TRAIN,
     entries,
     history,
+    on_one_device_and_on_two,
     on_shapes,
     own,
     plan_of,
@@ -165,7 +166,7 @@ def test_similarities_span_the_ranks():
     teachers = {"a": student | {"pretrained": True, "features_only": True}}
     recipe = simclr(student=student, teachers=teachers, features=[{"use": "mlckd", "levels": "final"}])
     recipe["train"] = QUICK | {"optimizer": "sgd", "batch_size": 14}
-    one, two = (kdkit.run(recipe, [f"train.devices={count}"]) for count in (1, 2))
+    one, two = on_one_device_and_on_two(recipe)
     torch.testing.assert_close(weights(two), weights(one), atol=2e-5, rtol=1e-3)
 
 

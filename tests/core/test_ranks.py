@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import kdkit
-from support.runs import TRAIN, history, refusal, toy, weights, write_recipe
+from support.runs import TRAIN, history, on_points, on_shapes, oracle, own, refusal, toy, weights, write_recipe
 
 LEARNING = TRAIN | {"optimizer": "sgd", "lr": 0.05, "batch_size": 14, "keep": "last"}
 WITNESS = {"use": "witness", "train": LEARNING, "expect": 0}
@@ -51,7 +51,7 @@ def assert_shared_like_one(single, processes):
     for model in ("student", "baseline", "teachers/a", "teachers/b"):
         torch.testing.assert_close(weights(result, model), weights(one, model), atol=1e-5, rtol=1e-4)
         assert history(result, model)[-1] == pytest.approx(history(one, model)[-1], rel=1e-3)
-    assert (result["student"]["test"], result["hardware"]["processes"]) == (one["student"]["test"], processes)
+    assert (result["student"]["test"], result["student"]["processes"]) == (one["student"]["test"], processes)
     scored, stored = answered()
     assert scored == held_out
     assert len(stored) == processes and min(stored) >= 5 * 48 // processes  # 2 views of 2 teachers, and 1 of features
@@ -67,12 +67,12 @@ def launch_all(commands):
         return [(process.communicate(timeout=200)[0], process.returncode) for process in started]
 
 
-def under_slurm(*own):
+def under_slurm(*each, command=KDKIT):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     job = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_NODELIST": "localhost", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
-    places = [job | {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank)} | own[rank] for rank in (0, 1)]
-    return launch_all([(KDKIT, place) for place in places])
+    places = [job | {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank)} | each[rank] for rank in (0, 1)]
+    return launch_all([(command, place) for place in places])
 
 
 def test_devices(single):
@@ -89,6 +89,20 @@ def test_slurm_with_a_rank_that_dies_and_then_again(single):
     (first, code), (second, other_code) = under_slurm({}, {})
     assert (code, other_code, "Reusing teacher a" in first, "student" in second) == (0, 0, True, False), first + second
     torch.testing.assert_close(weights({"run": "run"}), weights(single[0]), atol=1e-5, rtol=1e-4)
+
+
+def test_a_launched_script_makes_two_runs_whose_loss_gathers_or_has_few_labels(monkeypatch):
+    unlabelled = on_points(
+        student=own("oracle"), teachers={"a": oracle()}, logits="aver", train=LEARNING | {"batch_size": 4}
+    )
+    unlabelled["data"] |= {"unlabelled": "support.own_code:more_points"}
+    recipes = [on_shapes(task="contrastive"), unlabelled]
+    script = f"import kdkit\nfor number, recipe in enumerate({recipes!r}): kdkit.run(recipe, out=f'run{{number}}')"
+    tests = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    outcomes = under_slurm(tests, tests, command=[sys.executable, "-c", script])
+    assert [(code, "Warning" in output) for output, code in outcomes] == [(0, False)] * 2, outcomes
+    monkeypatch.setenv("KDKIT_STORE", "other")
+    torch.testing.assert_close(weights({"run": "run1"}), weights(kdkit.run(unlabelled)), atol=1e-5, rtol=1e-4)
 
 
 def test_processes_with_different_recipes_are_refused():

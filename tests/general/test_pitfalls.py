@@ -23,6 +23,7 @@ from support.runs import (
     TRAIN,
     entries,
     history,
+    on_one_device_and_on_two,
     on_points,
     on_shapes,
     oracle,
@@ -272,7 +273,7 @@ def test_two_processes_train_features_alone_as_one_process_does():
         student=student, teachers={"a": untrained(own("Cnn"))}, features=["fitnet", "rkd"], task={"weight": 0}
     )
     recipe["train"] |= {"optimizer": "sgd", "lr": 0.05, "views": 1, "keep": "last", "batch_size": 14}
-    one, two = (kdkit.run(recipe, [f"train.devices={count}"]) for count in (1, 2))
+    one, two = on_one_device_and_on_two(recipe)
     torch.testing.assert_close(weights(two), weights(one), atol=1e-5, rtol=1e-4)
     assert history(two)[-1] == pytest.approx(history(one)[-1], rel=1e-4)
     assert (two["train"]["devices"], two["train"]["batch_size"]) == (2, 14)

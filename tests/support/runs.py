@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 import kdkit
+from kdkit.pipeline.flow import run_in
 from kdkit.pipeline.plan import Plan
 from kdkit.recipe.validation import load_recipe
 from kdkit.store.entries import Store
@@ -62,6 +63,13 @@ def assert_same_training(result, expected, models):
     for model in models:
         assert same_weights(weights(result, model), weights(expected, model)), model
         assert history(result, model) == history(expected, model)
+
+
+def on_one_device_and_on_two(recipe):
+    """Each with a store of its own, or the second would reuse the first."""
+    results = [run_in(Store(Path(f"store{n}")), recipe, [f"train.devices={n}"], f"run{n}") for n in (1, 2)]
+    assert [result["student"]["processes"] for result in results] == [1, 2]
+    return results
 
 
 def entries(kind):

@@ -1,7 +1,6 @@
 """A plugin with the smallest component of each kind, written against the public interfaces alone."""
 
 import os
-import signal
 from pathlib import Path
 from typing import Literal
 
