@@ -66,7 +66,7 @@ class Trainer:
             compile_body(objective.student)
         self.rank, self.ranks = ranks.rank(), ranks.count()
         if self.ranks > 1:
-            warnings.filterwarnings("ignore", "(?s).*(Grad strides do not match|find_unused_parameters=True was)")
+            warnings.filterwarnings("ignore", "Grad strides do not match")
             # A recipe may leave parameters without a gradient, such as the head when only features are taught.
             self.wrapped = self.fabric.setup_module(DistributedDataParallel(objective, find_unused_parameters=True))
 

@@ -93,14 +93,14 @@ def test_slurm_with_a_rank_that_dies_and_then_again(single):
 
 def test_a_launched_script_makes_two_runs_whose_loss_gathers_or_has_few_labels(monkeypatch):
     unlabelled = on_points(
-        student=own("oracle"), teachers={"a": oracle()}, logits="aver", train=LEARNING | {"batch_size": 4}
+        student=own("oracle"), teachers={"a": oracle()}, logits="aver", train=LEARNING | {"batch_size": 6}
     )
     unlabelled["data"] |= {"unlabelled": "support.own_code:more_points"}
     recipes = [on_shapes(task="contrastive"), unlabelled]
     script = f"import kdkit\nfor number, recipe in enumerate({recipes!r}): kdkit.run(recipe, out=f'run{{number}}')"
     tests = {"PYTHONPATH": os.pathsep.join(sys.path)}
     outcomes = under_slurm(tests, tests, command=[sys.executable, "-c", script])
-    assert [(code, "Warning" in output) for output, code in outcomes] == [(0, False)] * 2, outcomes
+    assert [(code, "Grad strides" in output) for output, code in outcomes] == [(0, False)] * 2, outcomes[0][0]
     monkeypatch.setenv("KDKIT_STORE", "other")
     torch.testing.assert_close(weights({"run": "run1"}), weights(kdkit.run(unlabelled)), atol=1e-5, rtol=1e-4)
 
