@@ -5,6 +5,6 @@ student:
   use: signconv
   size: m
   dropout: 0.3
-  input: {noise: 0.15}  # the teachers see the same views without it, so they show what lies under the noise
+  input: {noise: 0.1}  # the teachers see the same views without it, so they show what lies under the noise
 logits: {use: aver, temperature: 4}
-train: {epochs: 150, lr: 0.005, weight_decay: 0.25, keep: last}
+train: {epochs: 300, lr: 0.005, weight_decay: 0.25, keep: last, views: 75, validate_every: 10}

@@ -4,7 +4,7 @@ baseline: alone
 robustness: true
 variants:
   alone: {teachers: null, logits: null, features: null}
-  best single teacher: {teachers.sl: null, teachers.td: null, logits: {use: aver}}
+  best single teacher: {teachers.ctr: null, teachers.td: null, logits: {use: aver}}  # best on validation data
   AVER: {logits: {use: aver}}
   CA-MKD: {logits: {use: camkd}}
   MAG-KD: {}
