@@ -77,6 +77,10 @@ def test_data_that_no_source_reads_is_explained(cli):
     assert "as `images`: notes.docx is none of" in cli("new", "recipe", "--data", "notes.docx").err
 
 
+def sentences():
+    return {"use": "sentences", "path": pack("sentences.npz", classes=["a b", "b", "b a"], fps=3)}
+
+
 def test_every_shipped_data_source_and_task_keeps_its_contract():
     class_folders()
     coco_folder()
@@ -85,6 +89,7 @@ def test_every_shipped_data_source_and_task_keeps_its_contract():
         "images": {"path": "pets", "augment": {"mixup": 0.5, "cutmix": 0.5, "blur": 0.5}},
         "keypoints": {"path": pack()},
         "poses": {"path": "people"},
+        "sentences": {"path": sentences()["path"]},
         "synthetic_poses": {"count": 20},
         "synthetic_shapes": {"count": 20, "size": 20},
         "synthetic_signs": {"classes": 2},
@@ -95,6 +100,7 @@ def test_every_shipped_data_source_and_task_keeps_its_contract():
     tasks = {
         "classification": {"data": SHAPES},
         "contrastive": {"data": SHAPES},
+        "ctc": {"data": sentences(), "logits": (3, 12)},
         "heatmaps": {"data": FIGURES, "logits": (5, 8, 8)},
         "multilabel": {"data": POINTS | {"train": "support.own_code:flags"}},
         "regression": {"data": POINTS | {"train": "support.own_code:heights"}},
@@ -124,7 +130,8 @@ def test_every_shipped_model_and_head_keeps_its_contract():
         for name in Registry().components(kind).keys() - with_their_libraries:
             check(shipped(kind, name), **given[name])
     for name, component in Registry().components("head").items():
-        testing.check_head(component, SHAPES, TINY_RESNET, **{"branches": 2} if name == "projection" else {})
+        data, student = (sentences(), "signconv") if name == "temporal" else (SHAPES, TINY_RESNET)
+        testing.check_head(component, data, student, **{"branches": 2} if name == "projection" else {})
 
 
 @pytest.mark.parametrize("name", Registry().components("deploy"))

@@ -12,10 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kdkit
-from kdkit import testing
 from kdkit.cli import main
 from kdkit_skeleton.clips import read_packed
-from kdkit_skeleton.continuous.sentences import Sentences
 from kdkit_skeleton.continuous.task import CTC
 from support.clips import pack, random_clip
 from support.runs import TRAIN, alone, history, plan_of, refusal
@@ -87,7 +85,7 @@ def test_it_learns_from_stored_outputs_and_deploys_everywhere_for_any_length(res
 
     predictor = kdkit.Predictor(Path(result["run"], "deploy/onnxruntime"))
     for order in ([2], [3, 0, 1, 2] * 5):
-        frames, spans = recording(order)
+        frames, spans = recording(order, signer=3)
         glosses = predictor.predict({"keypoints": frames[::2], "fps": 15})["glosses"]
         assert [gloss["label"] for gloss in glosses] == [f"sign_{number}" for number in order]
         assert all(start - 0.5 < g["time"] < end + 0.5 for g, (start, end) in zip(glosses, spans, strict=True))
@@ -95,7 +93,7 @@ def test_it_learns_from_stored_outputs_and_deploys_everywhere_for_any_length(res
 
 def test_a_ctc_bundle_streams(result, cli):
     order = [3, 0, 1, 2, 2] * 2
-    frames, spans = recording(order)
+    frames, spans = recording(order, signer=3)
     np.savez("talk.npz", keypoints=frames, fps=30)
     done = cli("stream", Path(result["run"], "deploy/onnxruntime"), "talk.npz", "--json")
     events = [json.loads(line) for line in done.out.splitlines()]
@@ -106,7 +104,7 @@ def test_a_ctc_bundle_streams(result, cli):
 def test_a_table_of_clips_and_glosses_is_scored_by_their_names(result):
     """It has only some of the run's glosses, so they are numbered differently."""
     for name, order in {"one": [3, 2], "two": [2, 3, 2]}.items():
-        np.save(f"{name}.npy", recording(order)[0])
+        np.save(f"{name}.npy", recording(order, signer=3)[0])
     table = "Clip;Glosses;Split\n\none;sign_3  sign_2;test\ntwo;sign_2 sign_3 sign_3;test\n"
     Path("table.csv").write_text(table, encoding="utf-8")
     scores = kdkit.evaluate(result["run"], ["data.path=table.csv"])["scores"]["student"]["test"]
@@ -146,10 +144,6 @@ def test_the_word_error_rate_is_jiwers(pairs):
     expected = jiwer.wer(*([" ".join(map(str, pair[side])) for pair in pairs] for side in (1, 0)))
     assert task.metrics(said, targets)["wer"] == pytest.approx(expected)
     assert task.answers(said, targets)["score"].mean() == pytest.approx(1 - expected)
-
-
-def test_the_contracts(sentences):
-    testing.check_data_source(Sentences, path=sentences)
 
 
 @pytest.mark.parametrize(

@@ -16,12 +16,12 @@ def held(frame, seconds, jitter=1.0):
     return frame + np.random.default_rng(0).normal(0, jitter, (round(30 * seconds), *frame.shape))
 
 
-def recording(signs, pause=0.7):
+def recording(signs, pause=0.7, signer=13):
     """The frames, and each sign's first and last second."""
-    parts, spans = [held(performed(0)[0], pause)], []
+    parts, spans = [held(performed(0, signer)[0], pause)], []
     for sign in signs:
         start = sum(map(len, parts)) / 30
-        parts += [clip := performed(sign), held(clip[-1], pause)]
+        parts += [clip := performed(sign, signer), held(clip[-1], pause)]
         spans.append((start, start + len(clip) / 30))
     return np.concatenate(parts), spans
 
