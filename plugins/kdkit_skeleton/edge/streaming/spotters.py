@@ -10,7 +10,7 @@ from .history import History, Stretch
 
 LEAD = 0.3  # how many seconds before the hands rise are looked at; clips are cut with some rest at their ends
 WINDOW_STEP = 0.12
-WINDOW_LENGTHS = (0.8, 1.1)  # in usual signs
+WINDOW_LENGTHS = (0.8, 1.4)  # in usual signs
 SMOOTHING = 0.5  # the share of each step's scores that is carried over from the last
 CTC_CONTEXT, CTC_LOOKAHEAD, CTC_STEP = 3.0, 1.2, 0.6
 LONGEST_LOOK_BACK = 7.0  # of either way
@@ -52,7 +52,7 @@ class Spotter:
 class Windows(Spotter):
     """Classifies windows of several lengths around each moment, and smooths their mean."""
 
-    shortest_run = 1.5 * WINDOW_STEP
+    shortest_run = 2.5 * WINDOW_STEP
 
     def __init__(self, predictor: Any, history: History) -> None:
         super().__init__(predictor, history)

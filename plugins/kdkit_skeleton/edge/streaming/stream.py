@@ -112,12 +112,13 @@ class Stream:
                 if not self._hands.are_still(clip):
                     began = float(max(raised[0], now - 2 * LOOK_EVERY))
                     self._moved, self._hold_judged = now, False
+                elif len(raised) == len(clip):
+                    self._holding = True
         if now - self._raised >= LOWERED_FOR:
             return self.finish()
         if self._phrase is None:
             if began is not None:
                 self._phrase = Phrase(began, self._rules, self._previous, self._holding)
-            self._holding = True
             self._previous = None if now - self._moved > LONGEST_HOLD else self._previous
             return []
         phrase = self._phrase
