@@ -34,7 +34,7 @@ from kdkit.pipeline.saved import Joined
 from kdkit.pipeline.tensorboard import TensorBoard, replay_into_tensorboard
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
 from kdkit.pipeline.view_count import choose_views
-from kdkit.progress import say
+from kdkit.progress import say, warn_once
 from kdkit.recipe.document import RecipeSource
 from kdkit.recipe.model import numbered
 from kdkit.recipe.validation import load_recipe
@@ -239,6 +239,8 @@ class _Run:
             np.save(file, data.source.samples.identities[data.rows["train"]])
         counts = ", ".join(f"{len(rows)} {split}" for split, rows in data.rows.items())
         say(f"Run {self.folder.path}, on {hardware.device.type}")
+        if hardware.device.type != "cpu":
+            warn_once("kdkit's own tests have run on CPUs only; its GPU code has met no real GPU.")
         say(f"{'Synthetic data' if data.source.synthetic else 'Data'}: {len(data.spec.classes)} classes; {counts}")
         self._announce("run_started", {"name": self.recipe.run.name})
 

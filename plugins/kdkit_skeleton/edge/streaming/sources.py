@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+import warnings
 from typing import Any, BinaryIO, Dict, Iterator, List, Optional, Tuple
 
 from ..video import estimated, is_video
@@ -24,6 +25,7 @@ def open_source(
     if fps and (camera or is_video(source)):
         raise ValueError("--fps is for keypoints; pictures have their own times")
     if camera:
+        warnings.warn("kdkit's camera code has met no real camera, only a stand-in.", stacklevel=2)
         # A driver queues its pictures, so they are fetched at once and only the newest is kept.
         newest = Relay(camera_pictures(int(camera.group(1)), mirror), 1, live=True)
         return [newest, Relay(estimated(newest, estimator), FRAMES_BUFFERED, live=True)]
