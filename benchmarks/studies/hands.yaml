@@ -4,7 +4,7 @@ baseline: alone
 robustness: true
 variants:
   alone: {teachers: null, logits: null, features: null, student.dropout: 0.2}  # its own best, on validation data
-  best single teacher: {teachers.local: null, teachers.bone: null, logits: {use: aver}}
+  best single teacher: {teachers.local: null, teachers.all: null, logits: {use: aver}}  # best on validation data
   AVER: {logits: {use: aver}}
   CA-MKD: {logits: {use: camkd}}
   MAG-KD: {}
