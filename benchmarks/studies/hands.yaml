@@ -13,3 +13,4 @@ variants:
   features gated too: {features: {use: gated}}
   published gate: {logits.gate_regulariser: 0}
   literal loss: {plugins: [examples/mag_literal.py], logits: {use: mag_literal}}
+  live teachers: {train.views: live}
