@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import av
@@ -180,7 +181,10 @@ def test_a_label_stays_text_in_subtitles():
 
 def test_the_bundle_alone_answers_a_pipe_as_it_goes_and_stops_on_ctrl_c(bundle):
     command = [sys.executable, bundle / "run.py", "stream", "-", "--fps", "30", "--json"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job inherits ignoring it
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c
+    ) as process:
         process.stdin.writelines(json.dumps(frame.tolist()) + "\n" for frame in recording([3])[0])
         process.stdin.flush()
         assert json.loads(process.stdout.readline())["label"] == "sign03"
