@@ -61,10 +61,8 @@ def gather(tensor: Tensor) -> Tensor:
 class _Gather(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, tensor: Tensor) -> Tensor:
-        rank, counts = (
-            distributed.get_rank(),
-            torch.zeros(distributed.get_world_size(), dtype=torch.long, device=tensor.device),
-        )
+        rank = distributed.get_rank()
+        counts = torch.zeros(distributed.get_world_size(), dtype=torch.long, device=tensor.device)
         counts[rank] = len(tensor)
         distributed.all_reduce(counts)
         start = int(counts[:rank].sum())

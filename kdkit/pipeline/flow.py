@@ -215,7 +215,7 @@ class _Run:
         epoch, history = trained.outcome["epoch"], trained.history(job.teacher_names)
         losses = {name.removeprefix("loss."): value for name, value in history[epoch - 1].items() if "loss." in name}
         about = {"use": self.recipe.student.name, **plan.profiles[STUDENT].size, "epoch": epoch, "losses": losses}
-        about["processes"] = trained.outcome.get("processes", 1)
+        about["processes"] = trained.outcome["processes"]
         return about | scores, trained
 
     def _train(self, model: str, job: Job) -> Trained:

@@ -106,7 +106,7 @@ def student_job(plan: Plan, weights: TeacherWeights, views: int | None) -> Job:
     ]
     alone = not teachers and views is None and recipe.task.slot.weight == 1  # then it is the baseline, and shared
     key = _student_key(plan, *([] if alone else teaching))
-    remake = ["student_job", {name: file and str(file) for name, file in weights.items()}, views]
+    remake = ["student_job", weights, views]
     return Job(
         "the student", key, recipe.student.name, plan.data, make_trainer, run.train.devices, remake, list(teachers)
     )
