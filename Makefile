@@ -1,4 +1,4 @@
-# Each target sets up what it needs in .venv. Choose the Python with: make test PYTHON=python3.12
+# Each target sets up what it needs. uv makes .venv with the Python that .python-version names.
 ifeq ($(OS),Windows_NT)
 PYTHON ?= python
 BIN := .venv/Scripts
@@ -6,6 +6,7 @@ else
 PYTHON ?= python3
 BIN := .venv/bin
 endif
+UV := $(or $(shell command -v uv),.uv/bin/uv)
 
 .PHONY: quickstart test lint reference
 
@@ -24,13 +25,18 @@ lint: .venv/installed-dev
 reference: .venv/installed
 	$(BIN)/python docs/make_reference.py
 
-.venv/pyvenv.cfg:
-	$(PYTHON) -m venv .venv
+# Outside the checkout, because a version manager's python3 fails here if it lacks the version in .python-version.
+.uv/bin/uv:
+	cd / && $(PYTHON) -m pip install --quiet --target "$(CURDIR)/.uv" uv || \
+	{ echo "$(PYTHON) could not install uv. Install uv, or pip for $(PYTHON), and run make again." >&2; exit 1; }
 
-.venv/installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --constraint constraints.txt --editable .
-	$(BIN)/python -c "open('$@', 'w')"
+.venv/pyvenv.cfg: .python-version | $(filter .uv/%,$(UV))
+	"$(UV)" venv --clear --seed .venv
 
-.venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
-	$(BIN)/python -c "open('$@', 'w')"
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
+	"$(UV)" pip install --python .venv --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml .venv/pyvenv.cfg
+	"$(UV)" pip install --python .venv --editable ".[dev]"
+	touch $@

@@ -37,7 +37,7 @@ def seconds(action: Callable[[], object]) -> float:
 def save(name: str, figures: dict[str, Any]) -> None:
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text(encoding="utf-8")) if cpuinfo.exists() else None
-    machine = {"processor": model.group(1) if model else platform.processor(), "cores": os.cpu_count()}
+    machine = {"processor": model.group(1) if model else platform.processor(), "cores": os.process_cpu_count()}
     machine |= {package: version(package) for package in ("torch", "onnxruntime")}
     text = json.dumps({"machine": machine, **figures}, indent=2)
     RESULTS.mkdir(exist_ok=True)

@@ -29,7 +29,7 @@ SEEDS = (0, 1, 2)
 LEFT_OUT = 10  # classes
 REST_AFTER = 0.6  # seconds for which a recording's last frame is held
 
-Event = dict[str, Any]
+type Event = dict[str, Any]
 
 
 def saved(clips: Clips, name: str) -> Path:

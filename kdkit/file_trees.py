@@ -1,7 +1,5 @@
 """A folder, a tar or a zip as one list of files. Archives are read where they lie, so nothing is ever unpacked."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import tarfile

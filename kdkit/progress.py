@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 SECONDS_BETWEEN_LINES = 15
 
-Advance = Callable[..., None]
+type Advance = Callable[..., None]
 """`advance(amount=1, status=None)`."""
 
 

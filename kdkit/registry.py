@@ -1,7 +1,5 @@
 """Finds plugins, and looks their components up by name."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -68,7 +68,7 @@ def _as_loaded(name: str) -> tuple[str, list[str]]:
 def _source_file(module: str) -> Path | None:
     try:
         file = getattr(sys.modules.get(module), "__file__", None) or getattr(find_spec(module), "origin", None)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
     return Path(file) if file and file.endswith(".py") and Path(file).is_file() else None
 

@@ -1,7 +1,5 @@
 """Tables and lists of names as people save them: any common separator, letter case, empty rows, or a title."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

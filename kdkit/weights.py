@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from kdkit.errors import KdkitError, first_few
 from kdkit.files import replacing
 
-Weights = dict[str, Tensor]
+type Weights = dict[str, Tensor]
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
 

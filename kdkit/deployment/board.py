@@ -1,7 +1,5 @@
 """Copies a bundle to a board with the system's ssh, and checks and times it there."""
 
-from __future__ import annotations
-
 import json
 import re
 import shlex

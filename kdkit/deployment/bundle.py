@@ -1,7 +1,5 @@
 """Makes a folder of model files into a bundle: runtime, samples, README and manifest."""
 
-from __future__ import annotations
-
 import ast
 import shutil
 from collections.abc import Sequence

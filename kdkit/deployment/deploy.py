@@ -1,7 +1,5 @@
 """Converts, bundles, loads back, checks and times one deployment. A bundle that fails is not left behind."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Iterator

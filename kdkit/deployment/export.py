@@ -1,7 +1,5 @@
 """The student as a deployer is given it."""
 
-from __future__ import annotations
-
 import io
 import logging
 import warnings
@@ -22,7 +20,7 @@ from kdkit.pipeline.data import CPU, Data, in_batches
 if TYPE_CHECKING:
     import onnx
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 
 INPUT, OUTPUT = "input", "output"
 FIRST_DYNAMO_OPSET = 18  # the newer exporter writes no older one, and the older exporter lacks many operators

@@ -1,7 +1,5 @@
 """The one check that every deployer's bundle must pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """The `DataSource` interface: samples, their views, and how a device prepares them."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

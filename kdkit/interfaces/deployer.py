@@ -1,7 +1,5 @@
 """The `Deployer` interface: a student in a runtime's own format, and the code that runs it there."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """A recipe's reference to the user's own code: `package.module:function`, `file.py:function`, or a live object."""
 
-from __future__ import annotations
-
 import sys
 import uuid
 from collections.abc import Iterator

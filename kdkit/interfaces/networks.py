@@ -1,7 +1,5 @@
 """Teachers, students, and the architectures that serve as either."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace

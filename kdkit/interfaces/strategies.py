@@ -1,7 +1,5 @@
 """Strategies turn a `Step` into a `Loss`. Their layers train with the student and are never deployed."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal

@@ -1,7 +1,5 @@
 """The `Task` interface: what is learned from labels, and how it is scored."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The values that data sources, models and strategies hand to each other."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -19,7 +17,7 @@ from kdkit.maths.ranks import count, gather
 if TYPE_CHECKING:
     from kdkit.interfaces.task import Task
 
-Inputs = Tensor | dict[str, Tensor]
+type Inputs = Tensor | dict[str, Tensor]
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def common_positions(student: Shape, teacher: Shape) -> Shape:
             f"the student's features {list(student)} and the teacher's {list(teacher)} have positions that cannot be "
             "paired; choose layers of one kind, or `pooled` on either side"
         )
-    return tuple(map(min, student[1:], teacher[1:]))
+    return tuple(map(min, student[1:], teacher[1:], strict=False))
 
 
 def pooled_to(features: Tensor, positions: Shape) -> Tensor:

@@ -35,7 +35,7 @@ class Draws:
         samples = _scramble(to_device(rows, device).int() ^ _label(f"seed {seed}"))
         self._keys = _scramble(samples + _scramble(to_device(views, device).int() + 1))
 
-    def on(self, device: torch.device | str) -> "Draws":
+    def on(self, device: torch.device | str) -> Draws:
         """The same numbers, on another device."""
         return Draws(*self._coordinates, device)
 

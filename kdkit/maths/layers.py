@@ -1,7 +1,5 @@
 """Looks inside any module: which layers it runs, what they give, and which one is its head."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
@@ -13,8 +11,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-Shape = tuple[int, ...]
-Ending = Literal["head", "squashed", "other"]
+type Shape = tuple[int, ...]
+type Ending = Literal["head", "squashed", "other"]
 """Whether a model gives what its head does, a softmax or a sigmoid of that, or anything else."""
 
 MOST_SPECIAL_TOKENS = 8  # class, distillation and register tokens, which come before the patches

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, distributed
 
-Value = TypeVar("Value")
 
 _SHARING: ContextVar[bool | None] = ContextVar("sharing", default=None)  # None outside a run
 
@@ -37,7 +36,7 @@ def own_share(rows: np.ndarray) -> np.ndarray:
     return np.array_split(rows, count())[rank()]
 
 
-def from_all(value: Value) -> list[Value]:
+def from_all[Value](value: Value) -> list[Value]:
     """Each rank's, in order."""
     values = [value] * count()
     if count() > 1:

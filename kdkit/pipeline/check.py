@@ -1,7 +1,5 @@
 """One batch through everything, with the sizes, time and disk that the run will need."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Single components from their recipe blocks, for use outside a run and by other plugins."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +21,7 @@ from kdkit.recipe.validation import Checker
 from kdkit.registry import Registry
 from kdkit.store.entries import Store
 
-Block = str | dict[str, Any]
+type Block = str | dict[str, Any]
 
 
 def checked_choice(kind: str, block: Block, registry: Registry | None = None) -> Choice:

@@ -4,8 +4,6 @@ The first process stays in charge, and alone decides, locks and writes. It names
 and all carry that out together.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import re

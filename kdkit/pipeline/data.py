@@ -1,7 +1,5 @@
 """A data source with its splits and seeded views."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace

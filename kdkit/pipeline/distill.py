@@ -1,7 +1,5 @@
 """`kdkit.distill`: plain modules and datasets, written into a recipe and sent through the same flow."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -18,7 +16,7 @@ from kdkit.pipeline.saved import SavedRun
 from kdkit.recipe.slots import Distillation
 from kdkit.store.entries import Store
 
-Model = nn.Module | Mapping[str, Any]
+type Model = nn.Module | Mapping[str, Any]
 """A module, or a recipe's block. In a block, `factory` may be the module itself."""
 
 

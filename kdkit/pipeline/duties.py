@@ -1,7 +1,5 @@
 """A helper's side of each piece of shared work; see `crew.py`."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Makes each step's lesson: a batch of views, with the frozen teachers' outputs for it."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 

@@ -1,7 +1,5 @@
 """Trains a run's model further, or its architecture from nothing, in order to score it on a few labels."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """What can be done with a finished run: load its models, score them, deploy the student again."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """A whole run: data, teachers, their outputs, the student, the baseline, deployment."""
 
-from __future__ import annotations
-
 import os
 import platform
 import re

@@ -1,7 +1,5 @@
 """The three things that a run trains. They differ only in their objective and in what feeds it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +21,7 @@ from kdkit.training.objective import Objective
 # A teacher trains on views far beyond the student's, so what it passes on is not an answer it has memorised.
 _TEACHER_VIEWS = 2**20
 
-TeacherWeights = dict[str, Any]
+type TeacherWeights = dict[str, Any]
 """For each teacher that is not trainable: its trained weights, or None if the recipe itself says where they are."""
 
 

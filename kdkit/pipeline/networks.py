@@ -1,7 +1,5 @@
 """Builds a recipe's models: the architecture, then its head, then its weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +17,7 @@ from kdkit.store.fingerprint import by_contents
 from kdkit.text_tables import read_names
 from kdkit.weights import Weights, load_exactly, read_weights, snapshot, strip_wrappers
 
-Example = Callable[[dict[str, Any]], Batch]
+type Example = Callable[[dict[str, Any]], Batch]
 """One sample, in the given rendering."""
 
 

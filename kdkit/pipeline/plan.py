@@ -1,7 +1,5 @@
 """What a run will do, worked out from one small batch. Whatever can be refused before training is refused here."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What one sample shows of each model: its size, its shapes, its inputs, and how its classes meet the data's."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from functools import partial

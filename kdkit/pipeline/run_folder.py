@@ -1,7 +1,5 @@
 """The run folder: its files, its lock, and which run it belongs to."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager

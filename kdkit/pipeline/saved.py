@@ -1,7 +1,5 @@
 """A run folder, opened: its models, its task and its data."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Sequence
@@ -28,7 +26,7 @@ from kdkit.registry import Registry
 from kdkit.scaffolds.recipe import fitting_recipe
 from kdkit.store.entries import Store
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 INITIAL = "initial"
 """The student as it was before its first step."""

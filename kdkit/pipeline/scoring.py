@@ -1,7 +1,5 @@
 """Scores a model on a split, in float32 and through the task's own `decode`, as a bundle would."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -20,8 +18,8 @@ from kdkit.progress import track
 TRAINING_SAMPLES_BETWEEN_EPOCHS = 20_000  # for a task that fits something on them each time it scores
 CALIBRATION_VIEWS = 3
 
-Scores = dict[str, float]
-Forward = Callable[[Batch], Output]
+type Scores = dict[str, float]
+type Forward = Callable[[Batch], Output]
 
 
 @dataclass
@@ -92,7 +90,7 @@ class Exam:
         predictions: list[Any] = []
         for batch in self._own_batches(split):
             outputs = (predict(batch) if predict else self.forward(batch).logits).cpu().numpy()
-            predictions += map(self.task.decode, outputs, batch.contexts or [None] * len(batch))
+            predictions += map(self.task.decode, outputs, batch.contexts or [None] * len(batch), strict=True)
         return list(chain(*ranks.from_all(predictions)))
 
     def features(self, split: str) -> torch.Tensor:

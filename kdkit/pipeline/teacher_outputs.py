@@ -1,7 +1,5 @@
 """Stored teacher outputs: for each teacher and view, a memory-mapped array of logits and of each feature read."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Trains a model into the store, or finds it there."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Reads a recipe, its parents and its overrides into plain data that remembers where each key was written."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +15,8 @@ MOST_BYTES = 256 * 1024
 MOST_VALUES = 20_000  # with aliases expanded
 MOST_LEVELS = 32  # of nesting, and of `extends`
 
-KeyPath = tuple[Any, ...]
-RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
+type KeyPath = tuple[Any, ...]
+type RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 @dataclass

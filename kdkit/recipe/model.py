@@ -1,7 +1,5 @@
 """A checked recipe."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, field

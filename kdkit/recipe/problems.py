@@ -1,7 +1,5 @@
 """Collects a recipe's mistakes, each with its file, line and the nearest valid name."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable, Iterator

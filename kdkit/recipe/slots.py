@@ -1,7 +1,5 @@
 """The recipe keys that the core reads. They stand beside `use` and the component's own options."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self

@@ -1,7 +1,5 @@
 """Checks a document against the components that it names, and reports all its mistakes together."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from pathlib import Path

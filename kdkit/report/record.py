@@ -1,7 +1,5 @@
 """A finished run as plain data. Reading it builds no model and runs none of the code that its recipe names."""
 
-from __future__ import annotations
-
 import json
 from functools import cached_property
 from pathlib import Path

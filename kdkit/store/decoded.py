@@ -38,14 +38,14 @@ class Decoded:
     def take(self, rows: Iterable[int]) -> list[np.ndarray]:
         if self._kept:
             return [self._kept[row] for row in rows]
-        with ThreadPoolExecutor(os.cpu_count()) as threads:
+        with ThreadPoolExecutor(os.process_cpu_count()) as threads:
             return list(threads.map(self._decode, rows))
 
     def _fill(self, folder: Path, free_bytes: int) -> None:
         count, digests, shapes, faults = len(self._names), [], [], []
 
         def decoded() -> Iterator[np.ndarray]:
-            workers = os.cpu_count() if self._in_any_order else 1
+            workers = os.process_cpu_count() if self._in_any_order else 1
             with ThreadPoolExecutor(workers) as threads, track(f"Decoding {self._origin}", count) as advance:
                 for start in range(0, count, _DECODED_AT_ONCE):
                     for array in threads.map(self._attempt, range(start, min(count, start + _DECODED_AT_ONCE))):

@@ -1,7 +1,5 @@
 """The store's folders. An entry is immutable, and appears whole or not at all."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import time
@@ -43,7 +41,7 @@ class Store:
             if any((folder / name).stat().st_size != size for name, size in sizes.items()):
                 return None
             os.utime(folder)  # its last use, for `kdkit store --unused`
-        except (FileNotFoundError, KdkitError):
+        except FileNotFoundError, KdkitError:
             return None
         return folder
 

@@ -1,7 +1,5 @@
 """A sweep file, and the runs that it stands for."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import math
@@ -22,7 +20,7 @@ from kdkit.recipe.slots import Seed
 from kdkit.recipe.validation import load_recipe
 
 MOST_RUNS = 10_000
-Changes = dict[str, Any]
+type Changes = dict[str, Any]
 """Values by a recipe's dotted keys."""
 
 

@@ -1,7 +1,5 @@
 """Runs a sweep's trials, here or in further processes, and writes its table."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Each variant's mean, spread, and paired difference from its baseline."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from pathlib import Path
 from statistics import mean, stdev
@@ -13,10 +11,10 @@ from kdkit.report.record import RunRecord
 from kdkit.report.statistics import paired_difference
 from kdkit.sweeps.definition import Definition, Trial
 
-Outcomes = list[tuple[Trial, dict[str, str]]]
+type Outcomes = list[tuple[Trial, dict[str, str]]]
 """Each has a `run` or an `error`."""
 
-Runs = dict[int, list[RunRecord]]
+type Runs = dict[int, list[RunRecord]]
 """By seed: one for each fold."""
 
 

@@ -1,7 +1,5 @@
 """Runs a sweep's trials in other processes: on this machine, or on a Ray cluster's."""
 
-from __future__ import annotations
-
 import json
 import os
 import subprocess
@@ -14,8 +12,8 @@ from typing import Any
 from kdkit.errors import KdkitError, import_extra
 from kdkit.launchers import own_gpu_first
 
-Outcome = dict[str, str]
-Worker = Callable[[dict[str, Any], Path], Outcome]
+type Outcome = dict[str, str]
+type Worker = Callable[[dict[str, Any], Path], Outcome]
 """Takes an order, and the file for its progress, which could not be read from several at once."""
 
 

@@ -1,7 +1,5 @@
 """The training loop."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Callable
@@ -26,7 +24,7 @@ from kdkit.training.optimisation import MovingAverage, learning_rate, make_optim
 from kdkit.training.tally import NotFinite, Tally
 from kdkit.weights import Weights, snapshot
 
-Record = dict[str, float]
+type Record = dict[str, float]
 """One epoch's losses, statistics and validation scores."""
 
 

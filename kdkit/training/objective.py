@@ -1,7 +1,5 @@
 """The one module that is trained: the student, any trainable teachers, and the strategies."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

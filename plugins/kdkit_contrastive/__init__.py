@@ -1,7 +1,5 @@
 """Learning without labels: SimCLR, SEED and MLCKD."""
 
-from __future__ import annotations
-
 import kdkit
 
 

@@ -1,7 +1,5 @@
 """Deployers for ONNX Runtime, TensorRT, OpenVINO and ncnn."""
 
-from __future__ import annotations
-
 import kdkit
 
 

@@ -1,7 +1,5 @@
 """ONNX files as the runtimes are given them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Users' own modules, files and datasets, and the tasks and heads that are tied to no kind of data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import kdkit

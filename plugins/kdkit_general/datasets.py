@@ -1,7 +1,5 @@
 """Any torch dataset as a data source."""
 
-from __future__ import annotations
-
 import hashlib
 import tempfile
 from typing import Any

@@ -14,7 +14,7 @@ from kdkit_general.edge.prepared import as_inputs
 
 TARGET_KEYS = ("label", "labels", "target", "targets", "y")
 
-Arrays = dict[str, np.ndarray]
+type Arrays = dict[str, np.ndarray]
 """A lone input is under the name ""."""
 
 

@@ -59,7 +59,7 @@ class UserModule(kdkit.Architecture):
             return self.module(**named)
         try:
             return self.module(inputs)
-        except (TypeError, AttributeError, RuntimeError):
+        except TypeError, AttributeError, RuntimeError:
             if len(inputs) > 1:
                 raise
             return self.module(*inputs.values())

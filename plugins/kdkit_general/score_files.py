@@ -10,7 +10,7 @@ import kdkit
 ID_COLUMNS = ("id", "ids", "sample", "sample_id", "file", "filename", "path", "name", "image", "video")
 _NOT_SCORES = ("label", "target", "split")
 
-Scores = tuple[list[str], np.ndarray, list[str] | None]
+type Scores = tuple[list[str], np.ndarray, list[str] | None]
 """Ids, [samples, classes], and the classes' names if the file has them."""
 
 

@@ -1,7 +1,5 @@
 """Pose estimation: COCO and MPII data, heatmaps, the stacked hourglass, and OKDHP."""
 
-from __future__ import annotations
-
 import kdkit
 
 

@@ -1,7 +1,5 @@
 """Annotated people, whatever file they came from."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field

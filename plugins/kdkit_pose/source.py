@@ -1,7 +1,5 @@
 """What every source of poses shares: a sample is one person's box, and its target that person's joints."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from typing import Annotated, Any
 

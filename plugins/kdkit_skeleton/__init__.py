@@ -1,7 +1,5 @@
 """Keypoint data, graph-network teachers and small students for skeleton sign recognition."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import kdkit

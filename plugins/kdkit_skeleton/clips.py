@@ -1,7 +1,5 @@
 """Keypoint clips in their own units, and the packed file that holds them."""
 
-from __future__ import annotations
-
 import zipfile
 from collections import Counter
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Which joints a model sees, and how they are connected."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 

@@ -1,7 +1,5 @@
 """What a set of clips holds, and what about it could mislead."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import tempfile

@@ -1,7 +1,5 @@
 """Clips of one sign each, spread over a fixed number of frames."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Annotated, Any, Literal
 

@@ -1,7 +1,5 @@
 """What every source of keypoint clips shares: normalised clips in the store, and frames from anywhere in them."""
 
-from __future__ import annotations
-
 import hashlib
 from abc import abstractmethod
 from pathlib import Path

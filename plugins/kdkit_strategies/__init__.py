@@ -1,7 +1,5 @@
 """MAG-KD's strategies, and the classic ones."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import kdkit

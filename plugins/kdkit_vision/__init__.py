@@ -1,7 +1,5 @@
 """Image data, and image models by name."""
 
-from __future__ import annotations
-
 import kdkit
 
 

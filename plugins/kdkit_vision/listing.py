@@ -1,7 +1,5 @@
 """A set of images, before any is decoded."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What every source of images shares: decoding once into the store, and batches of views from there."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import replace
 from typing import Annotated, Any

@@ -80,7 +80,7 @@ class Look:
     contrast: Tensor
 
     @classmethod
-    def drawn(cls, augment: Augment, draws: kdkit.Draws, purpose: str) -> "Look":
+    def drawn(cls, augment: Augment, draws: kdkit.Draws, purpose: str) -> Look:
         area, ratio, down, across, flip, jitter, grey, blur, sigma, *tints = draws.uniform(purpose, 13).T
         brightness, contrast, saturation, hue = ((2 * tint - 1) * (jitter < augment.jitter) for tint in tints)
         gain, angle = 1 + brightness * augment.brightness, hue * augment.hue * 2 * math.pi
@@ -97,7 +97,7 @@ class Look:
             1 + contrast * augment.contrast,
         )
 
-    def __getitem__(self, chosen: Tensor | list[int]) -> "Look":
+    def __getitem__(self, chosen: Tensor | list[int]) -> Look:
         return replace(self, **{name: values[chosen] for name, values in vars(self).items() if values is not None})
 
 
@@ -178,7 +178,7 @@ class Blend:
     """From 0 to 1: how far along the training rows the other image is."""
 
     @classmethod
-    def drawn(cls, augment: Augment, draws: kdkit.Draws) -> "Blend":
+    def drawn(cls, augment: Augment, draws: kdkit.Draws) -> Blend:
         kind, share, partner, finer, *place = draws.uniform("blend", 6).T
         share = share / 2 * (kind < augment.mixup + augment.cutmix)
         return cls(

@@ -37,7 +37,7 @@ def test_targets_stay_on_their_joints_and_decode_back_with_left_and_right_swappe
                 (spot.sum(axis) @ torch.arange(float(spot.shape[1 - axis])) / spot.sum()).item() for axis in (0, 1)
             ]
             assert not (2 < x < 9 and 2 < y < 13) or found == pytest.approx([4 * x + 1.5, 4 * y + 1.5], abs=0.2)
-    decoded = map(plan.task.decode, plan.task.targets(batch.target).numpy(), batch.contexts)
+    decoded = map(plan.task.decode, plan.task.targets(batch.target).numpy(), batch.contexts, strict=True)
     errors = np.array([p["keypoints"] for p in decoded])[..., :2] - plan.data.source.samples.targets[rows, :, :2]
     assert np.median(abs(errors)) < 0.1
 

@@ -1,7 +1,5 @@
 """The `tensorrt` deployer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self

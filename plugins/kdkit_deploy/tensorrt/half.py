@@ -4,8 +4,6 @@ ONNX Runtime computes an FP16 file in FP32 on a CPU, which hides overflow. So th
 every tensor is rounded to FP16 and back.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Collection, Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """What each board's TensorRT can parse, and the check of a written file against that."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Makes synthetic sentences from clips of single signs, for where there is no continuous corpus."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

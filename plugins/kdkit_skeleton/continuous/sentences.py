@@ -1,7 +1,5 @@
 """The `sentences` data source."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """The `ctc` task."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Sorts a tree's files into clips and everything else, and reads the clips one at a time."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections import Counter

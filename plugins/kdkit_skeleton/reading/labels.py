@@ -1,7 +1,5 @@
 """Label files and class lists: tables, WLASL's two JSON layouts, and maps from names to numbers."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Gives each clip its label, split and signer, from label files, from its own file, or from its folders."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace

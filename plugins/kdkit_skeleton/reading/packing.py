@@ -1,7 +1,5 @@
 """Reads whatever a user has, and writes it as packed clips. Memory holds one clip, and one pass finds every fault."""
 
-from __future__ import annotations
-
 import json
 import re
 import tempfile

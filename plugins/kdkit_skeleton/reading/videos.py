@@ -1,7 +1,5 @@
 """Finds the keypoints of many videos at once. Each video's are kept in the store, so the work resumes."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import json
@@ -31,7 +29,7 @@ class Extraction:
 
     def clips(self, tree: kdkit.FileTree, names: list[str]) -> Iterator[tuple[str, Clip]]:
         """In order. A faulty one is `{"fault": cause}`."""
-        jobs = min(self.jobs or os.cpu_count() or 1, len(names))
+        jobs = min(self.jobs or os.process_cpu_count() or 1, len(names))
         # Processes, since an estimator is not safe in threads, and a damaged video can crash its decoder.
         processes = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
         with processes, ThreadPoolExecutor(jobs) as threads, kdkit.track("Finding keypoints", len(names)) as advance:

@@ -1,7 +1,5 @@
 """Brings every clip to one set of joints and channels, and appends it to a file."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import IO, Any
 
