@@ -133,10 +133,18 @@ def test_an_unreadable_video_or_one_with_nobody_in_it_is_named(bundle, cli):
     assert "file.py:Class" in cli("predict", bundle, "whole.mkv", "--estimator", "absent.py:Blobs").err
 
 
-def test_without_mediapipe_the_message_says_how_to_get_it(bundle, cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "mediapipe", None)
-    for command in ("predict", "stream"):
-        assert "pip install 'mediapipe>=" in cli(command, bundle, sign_video("a.mp4", "upright")).err
+@pytest.mark.parametrize(
+    ("module", "chosen", "advice"),
+    [
+        ("ai_edge_litert.interpreter", [], "pip install ai-edge-litert"),
+        ("mediapipe", ["--estimator", "mediapipe-with-metrics"], "pip install 'mediapipe>="),
+    ],
+)
+def test_without_its_library_the_message_says_how_to_get_it(bundle, cli, monkeypatch, module, chosen, advice):
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setenv("KDKIT_MEDIAPIPE_MODEL", "absent.task")
+    for command in (["predict", bundle], ["stream", bundle], ["data", "pack"]):
+        assert advice in cli(*command, sign_video("a.mp4", "upright"), *chosen).err
 
 
 def test_packing_is_parallel_names_every_bad_video_and_resumes(cli, monkeypatch):

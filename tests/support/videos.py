@@ -2,14 +2,25 @@
 
 import struct
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import av
 import numpy as np
+import pytest
+
+from support.bundles import tool_folder
 
 BLOBS = f"{Path(__file__).with_name('blobs.py')}:Blobs"
 SHOULDER_PIXELS = 32
 STROKES = {"sideways": (1, 0), "upright": (0, 1), "slanted": (0.7, 0.7)}
+
+
+def mediapipe_tool(name="holistic_landmarker.task"):
+    """The model for tests, or MediaPipe's `library`."""
+    if not (path := tool_folder("mediapipe-model") / name).exists():
+        pytest.skip("needs MediaPipe's model and library: run .ci/mediapipe-model")
+    return path
 
 
 def hand_at(sign, seconds, size=1.0):
@@ -26,16 +37,20 @@ def picture(hand, shape):
     return np.dstack([255 * (np.hypot(columns - x, rows - y) < 4) for x, y in centres]).astype(np.uint8)
 
 
-def write_video(path, hand, times=None, shape=(96, 128), stored=None, turned=False, pixel=1):
-    """`hand(seconds)` is where it is. `stored` changes each picture, and `turned` says to show it turned clockwise."""
+def write_video(path, hand, times=None, shape=(96, 128), stored=None, turned=False, pixel=1, draw=None):
+    """`hand(seconds)` is where it is. `stored` changes each picture, and `turned` says to show it turned clockwise.
+
+    `draw(hand)` makes the pictures in place of the blobs.
+    """
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     times = np.arange(45) / 25 if times is None else times
-    pictures = [np.ascontiguousarray((stored or np.asarray)(picture(hand(seconds), shape))) for seconds in times]
+    draw = draw or partial(picture, shape=shape)
+    pictures = [np.ascontiguousarray((stored or np.asarray)(draw(hand(seconds)))) for seconds in times]
     with av.open(str(path), "w") as file:
         stream = file.add_stream("libx264", 25, {"crf": "5", "preset": "ultrafast"})
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt, stream.codec_context.time_base = "yuv444p", Fraction(1, 1000)
-        stream.codec_context.sample_aspect_ratio = Fraction(pixel)
+        stream.cctx.height, stream.cctx.width = pictures[0].shape[:2]
+        stream.cctx.pix_fmt, stream.cctx.time_base = "yuv444p", Fraction(1, 1000)
+        stream.cctx.sample_aspect_ratio = Fraction(pixel)
         for seconds, image in zip(times, pictures, strict=True):
             frame = av.VideoFrame.from_ndarray(image, "rgb24")
             frame.pts, frame.time_base = round(1000 * seconds), Fraction(1, 1000)
@@ -53,8 +68,8 @@ def sign_video(path, sign, size=1.0, **options):
     return write_video(path, lambda seconds: hand_at(sign, seconds, size), **options)
 
 
-def labelled_videos(folder, each=8):
+def labelled_videos(folder, each=8, **options):
     for sign in STROKES:
         for take in range(each):
-            sign_video(Path(folder, sign, f"signer{take}.mp4"), sign, 0.75 + take / 16)
+            sign_video(Path(folder, sign, f"signer{take}.mp4"), sign, 0.75 + take / 16, **options)
     return folder

@@ -44,16 +44,18 @@ class Extraction:
                 threads.shutdown(cancel_futures=True)
 
     def _identity(self) -> bytes:
-        """What the keypoints depend on besides the video: the estimator's name and code, and the extractor's."""
+        """What the keypoints depend on besides the video: the estimator's name, code and models, and the extractor."""
         chosen = video.estimator_class(self.estimator)
         methods = [method for base in chosen.__mro__ for method in vars(base).values() if inspect.isfunction(method)]
         named = (self.estimator or "").rpartition(":")[0]
         own = sorted(
             {Path(file) for file in (named, *(m.__code__.co_filename for m in methods)) if os.path.isfile(file)}
         )
-        files = [*own, Path(resample.__file__), *sorted(Path(video.__file__).parent.glob("*.py"))]
+        files = [*own, Path(resample.__file__), *sorted(Path(video.__file__).parent.rglob("*.py"))]
+        # This also fetches a model that is missing, before any worker could want it.
+        models = [kdkit.files_digest({"": file}) for file in getattr(chosen, "model_files", list)()]
         return b"".join(
-            [json.dumps([chosen.__name__, chosen.name, self.mirror]).encode(), *map(Path.read_bytes, files)]
+            [json.dumps([chosen.__name__, chosen.name, self.mirror, models]).encode(), *map(Path.read_bytes, files)]
         )
 
     def _stored(self, tree: kdkit.FileTree, identity: bytes, processes: Executor, name: str) -> Path | str:

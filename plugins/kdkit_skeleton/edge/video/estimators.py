@@ -2,6 +2,7 @@
 
 One is a class with a `name`, `joints` and `channels`. An instance is called with each RGB picture of one video, in
 order, and gives [joints, channels], with x and y as fractions of the picture and NaN for a missing point; or None.
+It may have `close()`, and a static `model_files()` that lists the files on which its points depend.
 """
 
 import functools
@@ -9,54 +10,17 @@ import importlib
 import os
 import runpy
 import sys
-from typing import Any, Optional
+from typing import Any
 
-import numpy as np
+from .holistic import Holistic
+from .tasks_api import HolisticWithMetrics
 
-from ..formats.joints import HANDS, POSE
-from .pictures import opencv
-
-SHORTER_SIDE = 480  # its networks look at less than this, so a larger picture only costs time
-
-
-class Holistic:
-    """MediaPipe's body and hands."""
-
-    name = "mediapipe holistic"
-    joints = tuple(POSE + HANDS)
-    channels = ("x", "y", "z", "confidence")
-
-    def __init__(self) -> None:
-        try:
-            import mediapipe
-            from mediapipe.python.solutions.holistic import Holistic as Model
-        except ImportError as error:
-            raise ImportError(
-                "finding keypoints in pictures needs MediaPipe 0.10.14 to 0.10.21 ({}): pip install "
-                "'mediapipe>=0.10.14,<=0.10.21', or kdkit's `mediapipe` extra".format(error)
-            ) from None
-        self.name = "{} {}".format(self.name, mediapipe.__version__)
-        self._model = Model(model_complexity=1)  # the one size that comes in the package
-
-    def __call__(self, picture: np.ndarray) -> Optional[np.ndarray]:
-        scale = SHORTER_SIDE / min(picture.shape[:2])
-        if scale < 1:
-            picture = opencv().resize(picture, None, fx=scale, fy=scale, interpolation=opencv().INTER_AREA)
-        found = self._model.process(picture)
-        if not found.pose_landmarks:
-            return None
-        # It places even the joints that it cannot see, and a confidence of 0 would mean missing.
-        points = [(p.x, p.y, p.z, max(p.visibility, 1e-6)) for p in found.pose_landmarks.landmark]
-        for hand in (found.left_hand_landmarks, found.right_hand_landmarks):
-            points += [(p.x, p.y, p.z, 1.0) for p in hand.landmark] if hand else [(np.nan,) * 4] * (len(HANDS) // 2)
-        return np.array(points, np.float32)
-
-    def close(self) -> None:
-        self._model.close()
+# The name says what it does, so that nobody chooses it unknowingly.
+BUILT_IN = {"mediapipe-with-metrics": HolisticWithMetrics}
 
 
 def estimator_class(wanted: Any = None) -> Any:
-    """From None for the default, a class, `file.py:Class` or `module:Class`."""
+    """From None for the default, a class, a built-in one's name, `file.py:Class` or `module:Class`."""
     found = _imported(wanted) if isinstance(wanted, str) else wanted or Holistic
     lacking = [name for name in ("name", "joints", "channels") if not hasattr(found, name)]
     if lacking or not isinstance(found, type):
@@ -66,6 +30,8 @@ def estimator_class(wanted: Any = None) -> Any:
 
 @functools.lru_cache(maxsize=None)
 def _imported(target: str) -> Any:
+    if target in BUILT_IN:
+        return BUILT_IN[target]
     source, _, name = target.rpartition(":")
     if not source or (source.endswith(".py") and not os.path.isfile(source)):
         raise ImportError("an estimator is named as file.py:Class or module:Class, and there is no {}".format(target))

@@ -10,6 +10,8 @@ from .containers import is_cut_off
 
 VIDEO_EXTENSIONS = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".3gp")
 
+SHORTER_SIDE = 480  # MediaPipe's networks look at less than this, so a larger picture only costs time
+
 Picture = Tuple[float, np.ndarray]
 
 
@@ -19,9 +21,14 @@ def opencv() -> Any:
         import cv2
     except ImportError as error:
         raise ValueError(
-            "video needs OpenCV ({}): pip install opencv-python-headless, or kdkit's `mediapipe` extra".format(error)
+            "video needs OpenCV ({}): pip install opencv-python-headless, or kdkit's `video` extra".format(error)
         ) from None
     return cv2
+
+
+def shrunk(picture: np.ndarray) -> np.ndarray:
+    cv2, scale = opencv(), SHORTER_SIDE / min(picture.shape[:2])
+    return cv2.resize(picture, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA) if scale < 1 else picture
 
 
 def video_pictures(path: str, mirror: bool = False) -> Iterator[Picture]:
