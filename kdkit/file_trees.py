@@ -1,5 +1,6 @@
 """A folder, a tar or a zip as one list of files. Archives are read where they lie, so nothing is ever unpacked."""
 
+import lzma
 import os
 import posixpath
 import tarfile
@@ -7,6 +8,7 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Iterable
+from compression.zstd import ZstdError
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,11 +19,12 @@ from kdkit.store.contents import file_names, files_digest, path_digest
 MOST_MEMBER_BYTES = 2**31
 MOST_EXPANSION = 200  # of a whole archive, once it unpacks to more than one member may
 
-_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, RuntimeError)
+_DAMAGE = (OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, ZstdError, RuntimeError)
+_ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz", ".tar.zst", ".tzst")
 
 
 def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith((".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip"))
+    return path.name.lower().endswith(_ARCHIVES)
 
 
 class FileTree:
@@ -38,7 +41,7 @@ class FileTree:
             if not path.is_dir():
                 self._list_archive()
         except _DAMAGE as error:
-            raise KdkitError(f"{path} cannot be read as a folder, a tar or a zip: {error}") from error
+            raise KdkitError(f"{path} is damaged, or is no tar or zip: {str(error).partition(':\n')[0]}") from error
 
     @cached_property
     def names(self) -> list[str]:
@@ -91,3 +94,14 @@ class FileTree:
             name = posixpath.normpath(name.replace("\\", "/")).lstrip("/")
             if not any(part.startswith(".") or part == "__MACOSX" for part in name.split("/")):
                 self._members[name] = member
+        if isinstance(self._archive, tarfile.TarFile):
+            _require_proper_end(self._archive, room)
+
+
+def _require_proper_end(archive: Any, room: int) -> None:
+    """tarfile takes a damaged header for the end of the list, and a checksum is compared only at the file's end."""
+    if archive.fileobj.tell() < archive.offset + tarfile.BLOCKSIZE:
+        raise tarfile.ReadError("it is cut short")
+    while block := archive.fileobj.read(1 << 20):
+        if block.strip(b"\0") or (room := room - len(block)) < 0:
+            raise tarfile.ReadError("its list of files breaks off before its end")

@@ -3,7 +3,7 @@
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -68,8 +68,8 @@ class Clips:
 
     def save(self, file: IO[bytes]) -> None:
         """Uncompressed."""
-        arrays = {key: value for key, value in vars(self).items() if key in self.__annotations__ and value is not None}
-        np.savez(file, format=FORMAT, **{key: value for key, value in arrays.items() if key != "origin"})
+        arrays = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "origin"}
+        np.savez(file, format=FORMAT, **{key: value for key, value in arrays.items() if value is not None})
 
     @cached_property
     def has_square_units(self) -> bool:

@@ -1,6 +1,7 @@
 """Clips in the field's formats, sound and damaged."""
 
 import io
+import itertools
 import os
 import pickle
 import random
@@ -177,6 +178,36 @@ def test_an_archive_is_read_where_it_lies_and_writes_nothing():
         archive.addfile(tarfile.TarInfo("../outside.npy"), io.BytesIO())
     assert torch.equal(inputs(open_source("clips.tar.gz"), range(4)), inputs(open_source("clips"), range(4)))
     assert not list(Path("..").glob("outside*"))
+
+
+@pytest.mark.parametrize("compression", ["", ".gz", ".bz2", ".xz", ".zst"])
+def test_a_damaged_tar_is_refused_and_never_gives_only_some_of_its_files(compression):
+    path, generator = Path(f"files.tar{compression}"), random.Random(0)
+    files = {f"{number}.bin": generator.randbytes(700) for number in range(30)}
+    with tarfile.open(path, f"w:{compression[1:]}") as archive:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    whole, tree = path.read_bytes(), kdkit.FileTree(path)
+    assert {name: tree.read(name) for name in tree.names} == files
+    for start in range(0, 30 * 1536, 1536) if not compression else range(20, len(whole) - 200, 499):  # at its headers
+        garbled = whole[:start] + bytes(byte ^ 0x55 for byte in whole[start : start + 8]) + whole[start + 8 :]
+        # zstd has no checksum unless it is asked for, so it cannot tell when a file's own bytes are changed.
+        for damaged in [whole[:start]] if compression == ".zst" else [whole[:start], garbled]:
+            path.write_bytes(damaged)
+            with pytest.raises(kdkit.KdkitError, match=f"{path} is damaged"):
+                kdkit.FileTree(path)
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_a_pickled_array_keeps_its_values_in_any_memory_order(protocol, axes):
+    clip = np.random.default_rng(0).uniform(1, 99, (12, 17, 2)).astype(np.float32)
+    transposed = np.ascontiguousarray(clip.transpose(axes)).transpose(np.argsort(axes))
+    Path("clip.pkl").write_bytes(pickle.dumps({"keypoint": transposed[None]}, protocol))
+    ((_, read),) = formats.read_clips("clip.pkl", {})
+    np.testing.assert_array_equal(read["keypoints"][..., :2], clip)
 
 
 def test_an_archive_that_unpacks_beyond_the_limit_is_refused_at_once():

@@ -29,9 +29,11 @@ class Array:
         self.value = _from_buffer(content, kind, shape, "F" if fortran else "C").value
 
 
-def _from_buffer(content: Any, kind: _Type, shape: Any, order: str) -> Array:
+def _from_buffer(content: Any, kind: _Type, shape: Any, order: str, axes: Any = None) -> Array:
+    """With `axes`, as protocol 5 has it for a transposed array, `shape` is that of the array in memory."""
     array = Array()
-    array.value = np.frombuffer(_encoded(content), kind.dtype).reshape(shape, order=order)  # type: ignore[call-overload]
+    flat: Any = np.frombuffer(_encoded(content), kind.dtype)
+    array.value = flat.reshape(shape, order=order) if axes is None else flat.reshape(shape).transpose(axes)
     return array
 
 
