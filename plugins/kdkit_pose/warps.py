@@ -11,8 +11,6 @@ from torch.nn import functional as F
 
 import kdkit
 
-MOST_PIXELS_AT_ONCE = 2**23  # beyond this, padding a batch to its largest window costs too much memory
-
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -44,26 +42,30 @@ def varied(
 
 
 def warped(images: Sequence[np.ndarray], transforms: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
-    """[batch, 3, height, width] from 0 to 255. Only the part of each image that its view touches is copied."""
+    """[batch, 3, height, width] from 0 to 255. Only the part of each image that its view touches is copied.
+
+    Each is sampled on its own. On a canvas that the batch shared, rounding would tie a view to the others in its batch,
+    and a teacher's stored outputs would differ from its live ones.
+    """
     height, width = size
     corners = transforms @ np.array([[0, width - 1, 0, width - 1], [0, 0, height - 1, height - 1], [1, 1, 1, 1]])
     starts, ends = np.floor(corners.min(2)).astype(int).clip(0), np.ceil(corners.max(2)).astype(int).clip(0) + 1
     windows = [image[y0:y1, x0:x1] for image, (x0, y0), (x1, y1) in zip(images, starts, ends, strict=True)]
-    rows, columns = np.max([window.shape[:2] for window in windows], axis=0).clip(1)
-    if len(windows) > 1 and len(windows) * rows * columns > MOST_PIXELS_AT_ONCE:
-        return torch.cat(
-            [warped([image], one[None], size, device) for image, one in zip(images, transforms, strict=True)]
-        )
-    canvas = np.zeros((len(windows), rows, columns, 3), np.uint8)
-    for position, window in enumerate(windows):
-        canvas[position, : len(window), : window.shape[1]] = window
-    # From the input's pixels to grid_sample's -1 to 1 across the canvas.
-    per_pixel = 2 / np.array([columns, rows])
-    linear, offset = transforms[:, :, :2] * per_pixel[:, None], (transforms[:, :, 2] - starts + 0.5) * per_pixel - 1
+    windows = [window if window.size else np.zeros((1, 1, 3), np.uint8) for window in windows]
+    # From the input's pixels to grid_sample's -1 to 1 across the window.
+    per_pixel = 2 / np.array([window.shape[1::-1] for window in windows])
+    linear, offset = transforms[:, :, :2] * per_pixel[..., None], (transforms[:, :, 2] - starts + 0.5) * per_pixel - 1
     along_x, along_y, origin = (
         kdkit.to_device(a, device, torch.float32) for a in (linear[..., 0], linear[..., 1], offset)
     )
     across = origin[:, None] + torch.arange(width, device=device)[:, None] * along_x[:, None]
     down = (torch.arange(height, device=device)[:, None] * along_y[:, None]).repeat(1, 1, width)
-    grid = (across.flatten(1)[:, None] + down).unflatten(2, (width, 2))
-    return F.grid_sample(kdkit.to_device(canvas, device).float().permute(0, 3, 1, 2), grid, align_corners=False)
+    grids = (across.flatten(1)[:, None] + down).unflatten(2, (width, 2)).split(1)
+    pixels = kdkit.to_device(np.concatenate([window.ravel() for window in windows]), device)  # one copy to a GPU
+    parts = zip(pixels.split([window.size for window in windows]), windows, grids, strict=True)
+    return torch.cat(
+        [
+            F.grid_sample(flat.view(1, *window.shape).float().permute(0, 3, 1, 2), grid, align_corners=False)
+            for flat, window, grid in parts
+        ]
+    )

@@ -138,9 +138,11 @@ def test_a_bundle_takes_an_image_with_boxes_and_draws_them(trained, cli):
 
 def test_a_frozen_pose_teacher_teaches_through_stored_heatmaps():
     teachers = {"big": HOURGLASS | {"width": 24, "train": TRAIN}}
-    result = kdkit.run(on_poses(teachers=teachers, logits="aver"), ["train.views=2"])
-    live = kdkit.run(on_poses(teachers=teachers, logits="aver"), ["train.views=live"])
-    assert len(entries("outputs")) == 2
+    # Batches as large as those that fill the store. torch picks its convolution kernels by the batch size, and within
+    # six steps AdamW turns their difference in the last bit into 1% of this loss.
+    recipe = on_poses(data=FIGURES | {"count": 93}, teachers=teachers, logits="aver")
+    result, live = (kdkit.run(recipe, ["train.batch_size=32", f"train.views={views}"]) for views in (2, "live"))
+    assert (len(entries("outputs")), result["data"]["train"]) == (2, 64)
     assert history(result)[-1]["loss.logits.aver"] == pytest.approx(history(live)[-1]["loss.logits.aver"], rel=1e-3)
 
 

@@ -42,6 +42,13 @@ def test_targets_stay_on_their_joints_and_decode_back_with_left_and_right_swappe
     assert np.median(abs(errors)) < 0.1
 
 
+def test_a_view_is_the_same_to_the_last_bit_in_any_batch():
+    coco_folder()
+    data = plan_of(recipe()).data
+    alone = torch.cat([data.viewed(np.array([row]), 3).inputs for row in range(8)])
+    assert torch.equal(data.viewed(np.arange(8), 3).inputs, alone)
+
+
 @given(st.floats(6, 9), st.floats(6, 9))
 def test_dark_finds_a_gaussians_centre_and_the_quarter_pixel_leans_towards_it(x, y):
     spec = kdkit.DataSpec(["a", "b"], {"size": [64, 64], "mirrored_order": [0, 1]})
