@@ -14,6 +14,7 @@ import kdkit
 from kdkit import hooks
 from kdkit.errors import KdkitError, suggest
 from kdkit.source_files import import_path
+from kdkit.telemetry import disable_telemetry
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Registry:
     """The installed plugins, and those in `files`. Each recipe has its own, so its files reach no other."""
 
     def __init__(self, files: Iterable[Path] = ()) -> None:
+        disable_telemetry()  # before any plugin or factory imports a library
         self._manager = pluggy.PluginManager("kdkit")
         self._manager.add_hookspecs(hooks)
         self._found: dict[str, dict[str, Any]] = {}
