@@ -111,7 +111,7 @@ def commands(scale: int) -> Iterator[Timing]:
     yield Timing("evaluate", "Python", size, *here(partial(kdkit.evaluate, run)), *forward)
     export = (
         "torch.onnx.export",
-        seconds(lambda: torch.onnx.export(module, (held_out[:1],), "plain.onnx", dynamo=False)),
+        seconds(lambda: torch.onnx.export(module, (held_out[:1],), "plain.onnx", verbose=False)),
     )
     yield Timing("export and check", "CLI", size, *cli("deploy", run, "--to", "onnxruntime"), *export)
     yield Timing("export and check", "Python", size, *here(partial(kdkit.deploy, run, "onnxruntime")), *export)

@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from torch import nn
-
 from kdkit.deployment.bundle import complete_bundle
 from kdkit.deployment.export import Export
 from kdkit.deployment.verify import verify
@@ -37,24 +35,26 @@ OTHER_LENGTHS = (
 class Subject:
     """What is deployed: the module, the task that decodes and checks it, and the data in its rendering."""
 
-    module: nn.Module
+    export: Export
     task: Task
     data: Data
 
     @classmethod
     def of(cls, student: Student, task: Task, data: Data, trial: bool = False) -> Subject:
         exam = Exam(student.to(CPU).eval(), task, data, CPU, None if trial else "the student")
-        return cls(*task.deployment(student, exam), data)
+        module, task = task.deployment(student, exam)
+        return cls(Export(module, data, TRIAL_SAMPLES if trial else None), task, data)
 
 
 def try_deployers(choices: list[Choice], student: Student, task: Task, data: Data) -> None:
     """Converts the untrained student, so that what a target cannot run is refused before training."""
+    if not choices:
+        return
     subject = Subject.of(student, task, data, trial=True)
     for choice in choices:
         with tempfile.TemporaryDirectory() as folder, _blaming(choice):
-            export = Export(subject.module, data, TRIAL_SAMPLES)
-            conversion = _convert(choice.component(choice.options), export, Path(folder))
-            complete_bundle(Path(folder), choice.name, conversion, export, subject.task, data)
+            conversion = _convert(choice.component(choice.options), subject.export, Path(folder))
+            complete_bundle(Path(folder), choice.name, conversion, subject.export, subject.task, data)
 
 
 def deploy(choice: Choice, subject: Subject, run: Path, path: str) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def deploy(choice: Choice, subject: Subject, run: Path, path: str) -> dict[str, 
     work.mkdir(parents=True)
     try:
         with _blaming(choice):
-            figures = _make(choice, Export(subject.module, subject.data), subject.task, subject.data, work)
+            figures = _make(choice, subject.export, subject.task, subject.data, work)
         if folder.exists():  # its engines, and whatever the user has put there, stay
             shutil.copytree(work, folder, dirs_exist_ok=True)
         else:

@@ -1,13 +1,8 @@
 """The student as a deployer is given it."""
 
-import io
-import logging
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -18,12 +13,11 @@ from kdkit.interfaces.values import Inputs
 from kdkit.pipeline.data import CPU, Data, in_batches
 
 if TYPE_CHECKING:
-    import onnx
+    from onnx import ModelProto
 
 type Arrays = dict[str, np.ndarray]
 
 INPUT, OUTPUT = "input", "output"
-FIRST_DYNAMO_OPSET = 18  # the newer exporter writes no older one, and the older exporter lacks many operators
 
 
 class _ByName(nn.Module):
@@ -32,15 +26,29 @@ class _ByName(nn.Module):
     def __init__(self, module: nn.Module, example: dict[str, Tensor]) -> None:
         super().__init__()
         self.module = module
-        self.example = example
+        self.shapes = {name: (tensor.shape[1:], tensor.dtype) for name, tensor in example.items()}
         self.names = list(example)
-        with _quiet_tracing(), suppress(RuntimeError):
-            graph = torch.jit.trace(self.eval(), tuple(example.values()), check_trace=False).inlined_graph
-            # The data may have inputs for the teachers alone. Exporters drop them, so the bundle must not ask for them.
-            self.names = [name for name, value in zip(example, list(graph.inputs())[1:], strict=True) if value.uses()]
+        # The data may have inputs for the teachers alone, which the bundle must not ask for.
+        self.names = self._names_read(tuple(example.values())) or self.names
+
+    def _names_read(self, example: tuple[Tensor, ...]) -> list[str]:
+        try:
+            program = torch.export.export(self.eval(), example)
+        except Exception:  # a deployer that needs a graph fails in the same way, and says why
+            return self.names
+        used = {node.name for node in program.graph.find_nodes(op="placeholder") if node.users}
+        return [
+            name for name, node in zip(self.names, program.graph_signature.user_inputs, strict=True) if node in used
+        ]
 
     def forward(self, *tensors: Tensor) -> Tensor:
-        return self.module(self.example | dict(zip(self.names, tensors, strict=True)))
+        given, rows = dict(zip(self.names, tensors, strict=True)), tensors[0].shape[0]
+        return self.module(
+            {
+                name: given[name] if name in given else torch.zeros(rows, *shape, dtype=dtype)
+                for name, (shape, dtype) in self.shapes.items()
+            }
+        )
 
 
 class Export:
@@ -56,6 +64,7 @@ class Export:
         self.time_axis = data.source.time_axis
         self.open_frames = data.source.open_frames
         """The least and most frames that a deployment must take by default, if samples keep their own lengths."""
+        self._captured: dict[str, Any] = {}  # exporting takes seconds, so deployers share its result
 
     def arrays(self, inputs: Inputs) -> Arrays:
         """Those of a batch's inputs that the student reads."""
@@ -90,69 +99,41 @@ class Export:
 
     def onnx(
         self, path: Path, opset: int | Sequence[int] = 13, max_batch: int = 1, frames: tuple[int, int] | None = None
-    ) -> onnx.ModelProto:
-        """Writes one self-contained ONNX file, at the first of these opsets that can hold it; gives it as read back."""
+    ) -> ModelProto:
+        """Writes one self-contained ONNX file, at the first of these opsets that can hold the student."""
         import onnx
 
+        from kdkit.deployment.onnx_graph import at_opset, capture
+        from kdkit.deployment.opsets import EXPORTED_OPSET, CannotLower
+
+        specs = self.input_specs(max_batch, frames)
         open_axes = {
             spec["name"]: [axis for axis, least in enumerate(spec["min_shape"]) if least != spec["max_shape"][axis]]
-            for spec in self.input_specs(max_batch, frames)
+            for spec in specs
         }
+        # Two samples are enough to keep the batch axis open.
+        longest = {spec["name"]: [min(2, max_batch), *spec["max_shape"][1:]] for spec in specs}
+        example = {name: torch.tensor(stretched(array, longest[name])) for name, array in self.example.items()}
         failures = []
         for version in [opset] if isinstance(opset, int) else opset:
+            exported = max(version, EXPORTED_OPSET)
+            if (key := repr([open_axes, longest, exported])) not in self._captured:
+                self._captured[key] = capture(self.module, example, open_axes, exported)
             try:
-                self._write_onnx(path, version, open_axes)
-                break
-            except RuntimeError as error:
-                failures.append(f"opset {version}: {str(error.__cause__ or error).strip().splitlines()[0]}")
-        else:
-            raise KdkitError("the student cannot be exported to ONNX " + "; nor to ".join(failures))
-        model = onnx.load(path)
-        if lost := set(self.example) - {value.name for value in model.graph.input}:
-            raise KdkitError(
-                f"the exported student ignores its `{min(lost)}`: tracing kept the example's values instead"
-            )
-        return model
-
-    def _write_onnx(self, path: Path, opset: int, open_axes: dict[str, list[int]]) -> None:
-        named = {name: {axis: "frames" if axis else "batch" for axis in axes} for name, axes in open_axes.items()}
-        example = tuple(map(torch.tensor, self.example.values()))
-        settings: dict[str, Any] = {"input_names": list(self.example), "output_names": [OUTPUT], "opset_version": opset}
-        if opset < FIRST_DYNAMO_OPSET:
-            named[OUTPUT] = {0: "batch"} if any(0 in axes for axes in open_axes.values()) else {}
-            named[OUTPUT] |= {self.time_axis: "steps"} if self.open_frames and self.time_axis else {}
-            settings |= {"dynamo": False, "dynamic_axes": {name: axes for name, axes in named.items() if axes}}
-        else:
-            # It would take an axis of length 1 to be fixed.
-            example = tuple(
-                torch.cat([x, x]) if 0 in axes else x for x, axes in zip(example, open_axes.values(), strict=True)
-            )
-            shapes = tuple(named.values())
-            settings |= {"dynamo": True, "external_data": False, "verbose": False}
-            settings["dynamic_shapes"] = (shapes,) if isinstance(self.module, _ByName) else shapes
-        with _quiet_tracing():
-            torch.onnx.export(self.module, example, str(path), **settings)
-
-
-@contextmanager
-def _quiet_tracing() -> Iterator[None]:
-    """Without deprecation and tracing chatter, since the outputs are compared instead; and without fused attention."""
-    fused = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), _without_graph_dump():
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
-        torch.backends.mha.set_fastpath_enabled(fused)
-
-
-def _without_graph_dump() -> Any:
-    """The older exporter prints the whole graph when it meets an operator that it lacks."""
-    return mock.patch.object(torch._C, "_jit_onnx_log", lambda *_: None)
+                model = at_opset(self._captured[key], version)
+            except CannotLower as error:
+                failures.append(f"opset {version}: {error}")
+            else:
+                onnx.save(model, path)
+                return model
+        raise KdkitError("the student cannot be exported to ONNX " + "; nor to ".join(failures))
 
 
 def one_by_one(batch: Arrays) -> Iterator[Arrays]:
     for index in range(len(next(iter(batch.values())))):
         yield {name: array[index : index + 1] for name, array in batch.items()}
+
+
+def stretched(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Resized to `shape`, by repeating or dropping positions along each axis."""
+    return array[np.ix_(*(np.arange(new) * old // new for old, new in zip(array.shape, shape, strict=True)))]

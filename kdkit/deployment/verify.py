@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kdkit.deployment.export import Export, one_by_one
+from kdkit.deployment.export import Export, one_by_one, stretched
 from kdkit.edge.predictor import Predictor
 from kdkit.edge.samples import as_long_as, check, relative_error
 from kdkit.errors import KdkitError
@@ -87,10 +87,6 @@ def _wrong_outputs(predictor: Predictor, export: Export) -> Iterator[str]:
         if all(spec[end] == spec["shape"] for spec in specs):
             continue
         samples = list(export.samples("val", specs[0][end][0]))
-        inputs = {s["name"]: _stretched(np.concatenate([one[s["name"]] for one in samples]), s[end]) for s in specs}
+        inputs = {s["name"]: stretched(np.concatenate([one[s["name"]] for one in samples]), s[end]) for s in specs}
         if (error := relative_error(predictor.infer(inputs), export.reference(inputs))) > report["tolerance"]:
             yield f"at shape {specs[0][end]} its outputs differ from PyTorch's by {error:.2g}"
-
-
-def _stretched(array: np.ndarray, shape: list[int]) -> np.ndarray:
-    return array[np.ix_(*(np.arange(new) * old // new for old, new in zip(array.shape, shape, strict=True)))]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -122,8 +122,7 @@ def stages_of(layers: Mapping[str, Layer]) -> list[str]:
 def _hooked(module: nn.Module, names: list[str], hook: Callable[..., None]) -> Iterator[None]:
     with ExitStack() as hooks:
         for name in names:
-            if not isinstance(layer := reduce(getattr, name.split("."), module), torch.jit.ScriptModule):
-                hooks.enter_context(layer.register_forward_hook(partial(hook, name)))
+            hooks.enter_context(module.get_submodule(name).register_forward_hook(partial(hook, name)))
         yield
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, distributed
 
-
 _SHARING: ContextVar[bool | None] = ContextVar("sharing", default=None)  # None outside a run
 
 

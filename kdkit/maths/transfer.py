@@ -21,7 +21,7 @@ def to_device(values: Any, device: torch.device | str, dtype: torch.dtype | None
 def has_room(device: torch.device, size: int) -> bool:
     if device.type != "cuda":
         return False
-    free, total = torch.cuda.mem_get_info(device)
+    free, total = torch.accelerator.get_memory_info(device)
     return free - size >= LEFT_FREE * total
 
 

@@ -61,7 +61,7 @@ def _estimate_seconds(plan: Plan, views: int | None) -> dict[str, float]:
 
     def pass_seconds(teacher: LiveTeacher) -> float:
         batch = teacher.data.viewed(feed.rows[:size], 0, plan.hardware.device, feed.copies)
-        return _timed(partial(teacher, batch)) * samples / size
+        return _timed(partial(teacher, batch), plan.hardware.device) * samples / size
 
     feed, baseline = plan.trial_feed(), jobs.baseline_job(plan)
     size = min(recipe.run.train.batch_size, len(feed))
@@ -86,13 +86,15 @@ def _training_seconds(plan: Plan, trainer: Trainer, taught: Lesson | None = None
 
     trainer.objective.train()
     validated = len(plan.data.rows["val"]) / trainer.training.validate_every
-    return _timed(step) / size * (samples + VALIDATION_COST * validated) * trainer.training.epochs
+    return (
+        _timed(step, trainer.fabric.device) / size * (samples + VALIDATION_COST * validated) * trainer.training.epochs
+    )
 
 
-def _timed(action: Callable[[], object]) -> float:
+def _timed(action: Callable[[], object], device: torch.device) -> float:
     action()
     started = time.perf_counter()
     action()
-    if torch.cuda.is_initialized():
-        torch.cuda.synchronize()
+    if device.type != "cpu":
+        torch.accelerator.synchronize(device)
     return time.perf_counter() - started

@@ -148,13 +148,13 @@ class _Run:
         """One deployer's failure is recorded, and does not stop the others."""
         plan, folder = self.plan, self.folder
         entries = {entry["path"]: entry for entry in result["deploy"]}
-        errors = []
+        errors, subject = [], None
         for name, choice in numbered(self.recipe.deploy).items():
             if (path := f"deploy/{name}") in entries and (folder.path / path).is_dir():
                 continue
             with self._stage("deploy"):
                 try:
-                    subject = Subject.of(plan.student(folder.weights("student")), plan.task, plan.data)
+                    subject = subject or Subject.of(plan.student(folder.weights("student")), plan.task, plan.data)
                     entries[path] = deploy(choice, subject, folder.path, path)
                 except KdkitError as error:
                     errors.append(str(error))

@@ -121,7 +121,7 @@ class Trainer:
             advance()
         record = {"epoch": epoch + 1, "lr": self.optimizer.param_groups[0]["lr"], **tally.means()}
         # The last step's gradient may have been infinite although its loss was not.
-        if not torch.stack(torch._foreach_norm([p.detach() for p in self.parameters])).isfinite().all():
+        if not torch.stack(torch.foreach.norm([p.detach() for p in self.parameters])).isfinite().all():
             raise NotFinite("the weights")
         return record
 

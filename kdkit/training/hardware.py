@@ -61,7 +61,8 @@ def choose_hardware(training: Training, flops: int) -> Hardware:
         return Hardware(device, training.precision)
     if device.type == "cuda":
         return Hardware(device, "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16")
-    worthwhile = device.type == "cpu" and flops >= BFLOAT16_PAYS_FROM_FLOPS and torch.cpu._is_avx512_bf16_supported()
+    is_native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    worthwhile = is_native and flops >= BFLOAT16_PAYS_FROM_FLOPS
     return Hardware(device, "bf16" if worthwhile else "fp32")
 
 

@@ -43,4 +43,4 @@ class MovingAverage:
         # A short memory at first, or the random initial weights would linger for thousands of steps.
         decay = min(self._decay, (1 + step) / (10 + step))
         averages, lives = zip(*self._pairs, strict=True)
-        torch._foreach_lerp_(averages, lives, 1 - decay)
+        torch.foreach.lerp_(averages, lives, 1 - decay)

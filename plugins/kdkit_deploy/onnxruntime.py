@@ -25,7 +25,7 @@ class OnnxRuntime(kdkit.Deployer):
 
     class Options(ShapeOptions, CpuOptions, Int8Options):
         opset: Annotated[int, Field(ge=13, le=22)] | None = None
-        """By default the first of 13, 17 and 18 that can hold the student. From 18, PyTorch's newer exporter runs."""
+        """By default the first of 13, 17 and 18 that can hold the student."""
 
     def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
         options = self.options

@@ -56,7 +56,7 @@ def _quantise(model: Any, samples: list[Any]) -> Any:
             nncf.Dataset(samples),
             subset_size=len(samples),
             preset=nncf.QuantizationPreset.MIXED,
-            ignored_scope=nncf.IgnoredScope(names=_left_in_float(model), validate=False),
+            ignored_scope=nncf.Scope(names=_left_in_float(model), validate=False),
             advanced_parameters=nncf.AdvancedQuantizationParameters(activations_range_estimator_params=extremes),
         )
 

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import os
+from annotationlib import Format
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,10 @@ from typing import Any
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
 import kdkit
+from kdkit_general.programs import Program, is_program
 
 
 class UserModule(kdkit.Architecture):
@@ -34,16 +37,26 @@ class UserModule(kdkit.Architecture):
     def build(self) -> nn.Module:
         factory = self.options.factory
         module = factory.resolve()
-        module = _copied(module) if isinstance(module, nn.Module) else factory.call(**self.options.args)
+        if not isinstance(module, nn.Module | ExportedProgram):
+            module = factory.call(**self.options.args)
+        elif isinstance(module, nn.Module) and not is_program(module):
+            module = _copied(module)
+        if is_program(module):
+            module = Program(module)
         while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(module, "_orig_mod"):
             module = getattr(module, "_orig_mod", None) or module.module
         if not isinstance(module, nn.Module):
             raise kdkit.KdkitError(f"{factory} must give an nn.Module, not {type(module).__name__}")
-        is_script = isinstance(module, torch.jit.ScriptModule)
-        self._signature = {} if is_script else dict(inspect.signature(module.forward).parameters)
+        # The annotations stay text, since they may name what is imported for type checkers alone.
+        forward = module.body.forward if isinstance(module, Program) else module.forward
+        self._signature = dict(inspect.signature(forward, annotation_format=Format.STRING).parameters)
         return module.to("cpu", torch.float32)
 
     def predict(self, inputs: Any) -> Tensor:
+        is_exported = isinstance(self.module, Program)
+        return self.module.in_batches(self._predict, inputs) if is_exported else self._predict(inputs)  # type: ignore[operator]
+
+    def _predict(self, inputs: Any) -> Tensor:
         first = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
         logits = _logits_in(self._called_with(inputs) if isinstance(inputs, dict) else self.module(inputs))
         return logits.reshape(first.shape[0], -1) if logits.dim() < 2 else logits  # after a `squeeze()`

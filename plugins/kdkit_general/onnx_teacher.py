@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import os
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +25,6 @@ class OnnxTeacher(kdkit.Teacher):
 
     def __init__(self, options: Any, data: kdkit.DataSpec) -> None:
         super().__init__(options, data)
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it reports usage to its vendor unless told not to
         import onnx
         import onnxruntime
 

@@ -51,7 +51,7 @@ def test_the_readme_has_the_trtexec_line_for_each_generation(run):
 
 
 def test_an_operator_that_the_nano_lacks_is_refused_by_node_and_layer_but_passes_on_a_xavier():
-    assert "node /odd/odd.1/Mod, in layer odd.1: Mod is not supported" in refusal(with_quirk("mod"))
+    assert "node /odd.1/Mod, in layer odd.1: Mod is not supported" in refusal(with_quirk("mod"))
     assert not entries("models")
     passed = kdkit.run(with_quirk("mod", target="jetson-xavier", precision="fp32"))["deploy"][0]
     assert passed["details"]["opset"] == 16
@@ -103,8 +103,8 @@ def test_what_fp16_cannot_hold_is_kept_in_fp32(quirk, monkeypatch):
     result = kdkit.run(with_quirk(quirk))
     (entry,) = result["deploy"]
     assert entry["agreement"] >= 0.995
-    assert "/odd/odd.1/Sqrt" in entry["details"]["fp32_nodes"]
-    assert all(node.startswith("/odd/") for node in entry["details"]["fp32_nodes"])
+    assert "/odd.1/Sqrt" in entry["details"]["fp32_nodes"]
+    assert all(node.startswith("/odd.1/") for node in entry["details"]["fp32_nodes"])
     typed = onnx.load(Path(result["run"], entry["path"], "model.fp16.onnx"))
     onnx.checker.check_model(typed, full_check=True)
     types = {v.name: v.type.tensor_type.elem_type for v in onnx.shape_inference.infer_shapes(typed).graph.value_info}

@@ -61,8 +61,8 @@ def test_a_real_engine_builds_with_layers_kept_in_fp32_and_not_from_a_truncated_
     assert "RuntimeError" in build_with_rtx("run/deploy/tensorrt").stderr
 
 
-def public_names(module, **environment):
-    listed = subprocess.check_output([sys.executable, "-c", LIST_NAMES, module], env=os.environ | environment)
+def public_names(module, python=sys.executable, **environment):
+    listed = subprocess.check_output([python, "-c", LIST_NAMES, module], env=os.environ | environment)
     return {name for name in json.loads(listed) if not name.rpartition(".")[2].startswith("_")}
 
 
@@ -74,16 +74,17 @@ def stand_in_names(generation):
 
 @pytest.mark.parametrize(("generation", "major"), [("8.5", 8), ("10", 10), ("11", 11)])
 def test_the_stand_ins_have_the_real_bindings_names(generation, major):
-    bindings = tool_folder(f"tensorrt-{major}")
-    if not (bindings.is_dir() and shutil.which("gcc")):
+    board = tool_folder(f"tensorrt-{major}")  # an environment with the Python of the boards that have this TensorRT
+    bindings = next(board.glob("lib/*/site-packages/tensorrt_bindings/tensorrt.so"), None)
+    if not (bindings and shutil.which("gcc")):
         pytest.skip("needs gcc and TensorRT's bindings: see .ci/edge-test-tools")
     # The bindings load without TensorRT itself, given libraries of the right names whose functions do nothing.
-    needed = subprocess.check_output(["nm", "-Duj", bindings / "tensorrt_bindings/tensorrt.so"], text=True).split()
+    needed = subprocess.check_output(["nm", "-Duj", bindings], text=True).split()
     functions = [name for name in needed if "@" not in name and not name.startswith(("Py", "_Py"))]
     Path("empty.c").write_text("".join(f"int {name}() {{ return 0; }}\n" for name in functions), encoding="utf-8")
     for library in ("nvinfer", "nvinfer_plugin", "nvonnxparser", "nvparsers"):
         subprocess.run(["gcc", "-shared", "empty.c", "-o", f"lib{library}.so.{major}"], check=True)
-    real = public_names("tensorrt_bindings", PYTHONPATH=str(bindings), LD_LIBRARY_PATH=str(Path.cwd()))
+    real = public_names("tensorrt_bindings", board / "bin/python", LD_LIBRARY_PATH=str(Path.cwd()))
     names = {other: stand_in_names(other) for other in ("8.2", "8.5", "10", "11")}
 
     assert len(names[generation]) > 40

@@ -63,7 +63,7 @@ def test_integer_dict_inputs_deploy_at_the_first_opset_that_fits_without_what_on
     teacher = own("TextModel", reads_mask=True) | {"train": LONGER}
     recipe = {"data": dataset("sentences"), "teachers": {"a": teacher}, "student": own("TextModel"), "train": LONGER}
     result = kdkit.run(recipe | {"logits": "aver", "deploy": [ORT, ORT | {"opset": 18, "max_batch": 3}]})
-    assert [bundle["details"]["opset"] for bundle in result["deploy"]] == [17, 18]
+    assert [bundle["details"]["opset"] for bundle in result["deploy"]] == [13, 18]
     for bundle in result["deploy"]:
         predictor = kdkit.Predictor(Path(result["run"], bundle["path"]))
         assert [p["index"] for p in predictor.predict_many([{"input_ids": [n, 1, 2, 3, 4]} for n in (4, 5, 9)])] == [
@@ -73,7 +73,6 @@ def test_integer_dict_inputs_deploy_at_the_first_opset_that_fits_without_what_on
         ]
     with pytest.raises(kdkit.BundleError, match="lacks `input_ids`"):
         predictor.predict({"ids": [1, 2, 3, 4, 5]})
-    assert "opset 13" in refusal(recipe | {"deploy": "tensorrt"})
 
 
 def test_the_users_own_prepare_runs_in_training_and_in_the_bundle():

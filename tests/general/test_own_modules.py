@@ -33,24 +33,57 @@ def losses(*arguments, **keys):
     return [record["loss"] for record in history(distilled(*arguments, **keys))]
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
 def test_a_teacher_teaches_the_same_however_it_is_written():
     normed = own_code.oracle()
     nn.utils.weight_norm(normed[1])
-    torch.jit.script(own_code.oracle()).save("scripted.pt")
+    torch.export.save(torch.export.export(own_code.oracle().eval(), (torch.zeros(5, 6),)), "fixed.pt2")
+    up_to_four = ({0: torch.export.Dim("batch", max=4)},)
     teachers = [
         Wrapped(after=lambda logits: logits.softmax(1)),
         Wrapped(after=torch.sigmoid),
         Wrapped(after=torch.squeeze),
         Wrapped(before=lambda x: x.mul_(50) / 50),  # which the student must not see
         normed,
-        torch.jit.load("scripted.pt"),
+        torch.export.load("fixed.pt2"),
+        lambda: torch.export.load("fixed.pt2").module(),
+        torch.export.export(own_code.oracle().eval(), (torch.zeros(2, 6),), dynamic_shapes=up_to_four),
         own_code.oracle,
     ]
     expected = losses(own_code.oracle())
     for teacher in teachers:
         block = {"factory": teacher, "pretrained": True}
         assert losses(block) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(3)])
+def test_a_program_that_was_exported_in_training_mode_is_refused(layer):
+    program = torch.export.export(nn.Sequential(own_code.oracle(), layer), (torch.zeros(5, 6),))
+    with pytest.raises(kdkit.KdkitError, match="exported in training mode"):
+        distilled({"factory": program, "pretrained": True})
+
+
+def test_a_program_with_named_inputs_teaches_in_mixed_precision():
+    class Named(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.oracle = own_code.oracle()
+
+        def forward(self, x, scale):
+            return {"extra": x, "logits": self.oracle(x).float() * scale}
+
+    program = torch.export.export(Named().eval(), (torch.zeros(5, 6),), {"scale": torch.ones(5, 1)})
+    data = [{"scale": torch.ones(1), "x": x, "y": y} for x, y in own_code.points()]
+    result = distilled({"a": {"factory": program, "pretrained": True}}, Named(), data, precision="bf16")
+    assert result["teachers"]["a"]["val"] == distilled({"a": own_code.oracle()})["teachers"]["a"]["val"]
+
+
+def test_annotations_may_name_what_only_type_checkers_import():
+    class Annotated(nn.Linear):
+        def forward(self, x: NotImported) -> NotImported:  # noqa: F821
+            return super().forward(x)
+
+    assert distilled([], Annotated(6, 3), deploy="onnxruntime")["deploy"][0]["agreement"] == 1
 
 
 def test_a_student_that_ends_in_a_softmax_is_trained_and_deployed_by_its_logits():

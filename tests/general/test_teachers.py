@@ -47,12 +47,11 @@ def test_an_earlier_run_teaches_at_its_own_size_and_scores_what_it_did():
     assert kdkit.run(recipe)["teachers"]["a"]["test"] == earlier["student"]["test"]
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("rows", [1, 5, None])
 def test_an_onnx_file_teaches_as_its_module_does_whatever_its_batch_size_or_final_softmax(rows):
     model = torch.nn.Sequential(own_code.oracle(), torch.nn.Softmax(1))
-    axes = None if rows else {"x": {0: "batch"}}
-    torch.onnx.export(model, (torch.zeros(rows or 1, 6),), "a.onnx", input_names=["x"], dynamic_axes=axes, dynamo=False)
+    shapes = None if rows else ({0: "batch"},)
+    torch.onnx.export(model.eval(), (torch.zeros(rows or 2, 6),), "a.onnx", dynamic_shapes=shapes)
     expected = losses(taught_by(oracle(), features="static_average"))
     assert losses(taught_by({"use": "onnx", "path": "a.onnx"}, features="static_average")) == pytest.approx(
         expected, rel=1e-3

@@ -62,7 +62,7 @@ def test_the_examples_on_signs_run(cli):
 
 def test_the_plugins_shown_are_the_ones_in_examples():
     shown = {file_named_by(body): body.partition("\n")[2] for _, body in blocks(ROOT / "docs" / "plugins.md")}
-    for name in ("sharpest.py", "torchscript/__init__.py", "torchscript/backend.py"):
+    for name in ("sharpest.py", "pt2/__init__.py", "pt2/backend.py"):
         assert next(ROOT.glob(f"examples/*/{name}")).read_text(encoding="utf-8").endswith(shown[Path(name)])
 
 

@@ -34,7 +34,7 @@ def test_a_new_plugin_and_the_examples_install_pass_their_tests_and_run(cli):
     assert "already the name" in cli("new", "plugin", "json").err
     packages = [
         "./kdkit-surest",
-        *(shutil.copytree(ROOT / "examples" / n, f"./{n}") for n in ("kdkit-sharpest", "kdkit-torchscript")),
+        *(shutil.copytree(ROOT / "examples" / n, f"./{n}") for n in ("kdkit-sharpest", "kdkit-pt2")),
     ]
 
     def call(*arguments):
@@ -50,10 +50,10 @@ def test_a_new_plugin_and_the_examples_install_pass_their_tests_and_run(cli):
     call("pip", "install", "--no-build-isolation", "--no-index", "--target", "site", *packages)
     assert "2 passed" in call("pytest", "-q", "kdkit-surest")
     logits = [{"use": "surest", "divergence": "dkd"}, "sharpest"]
-    recipe = on_points(teachers={"a": oracle(), "b": oracle(seed=1)}, logits=logits, deploy="torchscript")
+    recipe = on_points(teachers={"a": oracle(), "b": oracle(seed=1)}, logits=logits, deploy="pt2")
     result = json.loads(call("kdkit", "run", write_recipe(recipe), "--json"))
     assert history(result)[0]["logits.surest.share/b"] == pytest.approx(0.5)
-    assert (result["deploy"][0]["use"], result["deploy"][0]["agreement"]) == ("torchscript", 1)
+    assert (result["deploy"][0]["use"], result["deploy"][0]["agreement"]) == ("pt2", 1)
 
 
 @pytest.mark.parametrize(("make", "use", "task"), [
@@ -109,9 +109,8 @@ def test_every_shipped_data_source_and_task_keeps_its_contract():
         testing.check_task(component, **tasks[name])
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_every_shipped_model_and_head_keeps_its_contract():
-    torch.onnx.export(own_code.oracle(), (torch.zeros(1, 6),), "a.onnx", dynamo=False)
+    torch.onnx.export(own_code.oracle().eval(), (torch.zeros(1, 6),), "a.onnx")
     np.savez("a.npz", ids=[f"train/{n}" for n in range(96)], scores=np.random.default_rng(0).normal(size=(96, 3)))
     given = {
         name: {"data": DATA, "width": 0.25} for name in ("ctrgcn", "signconv", "slgcn", "stagcn", "stgcn", "tdgcn")

@@ -13,8 +13,9 @@ from collections import Counter
 from pathlib import Path
 
 import kdkit
-from kdkit.deployment import deploy
+from kdkit.deployment import deploy, onnx_graph
 from kdkit.training import checkpoint
+from kdkit.weights import digest_weights
 
 STAGES = {
     "start": "_open_folder",
@@ -70,6 +71,18 @@ def in_a_child(action):
     return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
+def export_once():
+    """The exporter touches none of a run's files, and would take most of the time while every call is watched."""
+    graphs, capture = {}, onnx_graph.capture
+
+    def remembered(module, *arguments):
+        if (weights := digest_weights(module)) not in graphs:
+            graphs[weights] = capture(module, *arguments)
+        return graphs[weights]
+
+    onnx_graph.capture = remembered
+
+
 def enter(folder):
     folder.mkdir()
     os.chdir(folder)
@@ -78,6 +91,7 @@ def enter(folder):
 def main(recipe, wanted):
     deploy.SECONDS_TIMED, checkpoint.MOST_TIME_SAVING = 0.001, 1e9
     top, rng, kills, moments = Path.cwd(), random.Random(0), [], Counter()
+    export_once()
     enter(top / "imports")
     kdkit.run(recipe)
     enter(top / "counting")

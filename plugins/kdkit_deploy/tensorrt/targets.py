@@ -1,6 +1,5 @@
 """What each board's TensorRT can parse, and the check of a written file against that."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -92,10 +91,6 @@ def _einsum_fault(equation: str) -> str | None:
 
 
 def layer_of(node: str) -> str:
-    """The PyTorch layer behind a node name such as /blocks/blocks.0/norm/Mod."""
-    path = ""
-    for scope in node.strip("/").split("/")[:-1]:
-        scope = re.sub(r"_\d+$", "", scope)  # a layer's second call
-        parent = scope.partition(".")[0]
-        path += "." + (scope.partition(".")[2] if "." in scope and f"{path}.".count(f".{parent}.") else scope)
-    return f"layer {path[1:]}" if path else "the model's own forward()"
+    """The PyTorch layer behind a node name such as /blocks.0.norm/Mod."""
+    path = node.rpartition("/")[0].strip("/")
+    return f"layer {path}" if path else "the model's own forward()"

@@ -83,16 +83,18 @@ class Quirk(nn.Module):
                 return (x + 8000) - 8000
             case "mod":
                 return torch.fmod(x, 0.7)
+            case "picks":
+                return x.gather(1, (x > 0).long())
             case "einsum":
                 return torch.einsum("...i,...i->...i", x, x)
             case "triu":
                 return torch.triu(x[:, None]).sum(1)
-            case "traced":  # tracing keeps the one example's value
-                return torch.tensor(x.tolist()) + 0 * x
-            case "constant":
-                return torch.tensor(x.tolist())
-            case "batch":  # tracing keeps the one example's batch size
-                return x if not torch.jit.is_tracing() else x / x.shape[0]
+            case "unfaithful":  # computes something else once it is exported
+                return 0 * x + 1 if torch.compiler.is_exporting() else x
+            case "branches":
+                return x if x.sum() > 0 else -x
+            case "batch":  # right only for a batch of one, once it is exported
+                return x / x.shape[0] if torch.compiler.is_exporting() else x
         return x
 
 

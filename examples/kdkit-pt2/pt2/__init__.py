@@ -9,16 +9,16 @@ import kdkit
 from . import backend
 
 
-class TorchScript(kdkit.Deployer):
-    """A traced module, for devices that have PyTorch."""
+class ExportedProgram(kdkit.Deployer):
+    """A program from `torch.export`, for devices that have PyTorch."""
 
-    name = "torchscript"
+    name = "pt2"
 
     def convert(self, export: kdkit.Export, folder: Path) -> kdkit.Conversion:
         example = tuple(map(torch.from_numpy, export.example.values()))
-        torch.jit.trace(export.module, example).save(str(folder / "model.pt"))
+        torch.export.save(torch.export.export(export.module, example), folder / "model.pt2")
         return kdkit.Conversion(
-            model="model.pt",
+            model="model.pt2",
             backend=kdkit.Edge(backend),
             requires=[kdkit.Requirement("PyTorch", "import torch; print(torch.__version__)", "pip install torch")],
         )
@@ -26,4 +26,4 @@ class TorchScript(kdkit.Deployer):
 
 @kdkit.hookimpl
 def kdkit_deployers() -> list[type[kdkit.Deployer]]:
-    return [TorchScript]
+    return [ExportedProgram]

@@ -1,0 +1,59 @@
+"""Graphs that are lowered for older runtimes give PyTorch's outputs."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import timm
+import torch
+from torch import nn
+from torch.nn import functional as F
+
+import kdkit
+from kdkit.deployment.onnx_graph import at_opset, capture
+from kdkit_deploy.edge.onnxruntime_backend import open_session
+from kdkit_deploy.tensorrt.targets import check_for_target
+from support.runs import on_shapes
+
+
+class Sequences(nn.Module):
+    """Each layer whose operator changed between opsets 13 and 18, or that kdkit translates itself."""
+
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(8, 4, 2, batch_first=True, bidirectional=True)
+        self.gru = nn.GRU(8, 8, batch_first=True, bias=False)
+        self.rnn = nn.RNN(8, 8, nonlinearity="relu")
+        self.attention = nn.TransformerEncoderLayer(8, 2, 16, activation="gelu", batch_first=True)
+        self.convolutions = nn.Sequential(
+            nn.Conv1d(8, 8, 3), nn.Hardswish(), nn.BatchNorm1d(8), nn.GroupNorm(2, 8), nn.Mish(), nn.MaxPool1d(2)
+        )
+
+    def forward(self, x):
+        recurrent, (last, cell) = self.lstm(x)
+        steps = self.convolutions(self.attention(self.gru(recurrent)[0]).transpose(1, 2))
+        parts = [last[-2], cell[1], self.rnn(x.transpose(0, 1))[1][0], x.chunk(3, 2)[2].logsumexp(1)]
+        parts += [F.adaptive_avg_pool1d(steps, 1)[..., 0], F.adaptive_max_pool1d(steps, 1)[..., 0]]
+        return torch.cat([*parts, F.normalize(x, dim=2).std(1), x.amin((1, -1))[:, None]], 1)
+
+
+def test_a_lowered_graph_gives_pytorchs_outputs_at_any_batch_size_and_length():
+    module = Sequences().eval()
+    captured = capture(module, {"input": torch.randn(2, 12, 8)}, {"input": [0, 1]}, 18)
+    for opset in (13, 16, 17, 18):
+        model = at_opset(captured, opset)
+        assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", opset)]
+        session = open_session(model.SerializeToString())
+        for x in (torch.randn(1, 12, 8), torch.randn(3, 7, 8)):
+            np.testing.assert_allclose(session.run(None, {"input": x.numpy()})[0], module(x).detach(), atol=1e-5)
+
+
+def test_convnext_reaches_the_nano_and_ncnn_and_its_file_names_no_source_file():
+    student = {"use": "timm", "model": "test_convnext", "pretrained": False, "input": {"size": 32}}
+    deployers = [{"use": "tensorrt", "precision": "fp32", "check_samples": 0}, {"use": "ncnn", "check_samples": 0}]
+    result = kdkit.run(on_shapes(student=student, deploy=deployers), out="run")
+    assert all(bundle["agreement"] == 1 and bundle["output_error"] < 1e-4 for bundle in result["deploy"])
+    file = Path("run/deploy/tensorrt/model.onnx")
+    check_for_target(model := onnx.load(file), "jetson-nano")
+    assert (model.opset_import[0].version, model.ir_version) == (13, 7)
+    assert str(Path(timm.__file__).parent).encode() not in file.read_bytes()
