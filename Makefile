@@ -34,9 +34,9 @@ reference: .venv/installed
 	"$(UV)" venv --clear --seed .venv
 
 .venv/installed: pyproject.toml .venv/pyvenv.cfg
-	"$(UV)" pip install --python .venv --editable .
+	"$(UV)" pip install --python .venv --compile-bytecode --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/pyvenv.cfg
-	"$(UV)" pip install --python .venv --editable ".[dev]"
+	"$(UV)" pip install --python .venv --compile-bytecode --editable ".[dev]"
 	touch $@

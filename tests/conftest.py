@@ -6,14 +6,29 @@ import pytest
 import torch
 from hypothesis import settings
 
+from kdkit.telemetry import disable_telemetry
+
 # Two test processes share two cores, and results are compared bit for bit with child processes.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
-os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+disable_telemetry()
 os.environ.pop("KDKIT_STORE", None)
+os.environ["KDKIT_MEDIAPIPE_MODEL"] = "no model is named"  # so that no test downloads one
 
 settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+# What even a fully set up machine may lack. In CI any other skip means that .ci/run failed to install a tool.
+MAY_BE_ABSENT = ("CUDA device", "real data", "the right to", "a machine without")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") and not any(cause in str(report.longrepr) for cause in MAY_BE_ABSENT):
+        report.outcome, report.longrepr = "failed", f"A test tool is missing. {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(autouse=True)

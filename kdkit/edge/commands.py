@@ -10,13 +10,15 @@ from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence
 
 from .doctor import doctor
 from .manifest import BundleError, read_manifest
+from .older_bundles import current_message
 
 WITH_HELP = "More about each sample, such as boxes=[[10,20,80,200]] or aspect=1.78; may be repeated."
 DRAW_HELP = "Also draw the predictions, into this folder."
 STREAM_HELP = {
     "source": "A camera's number, a video, a keypoint file, or - for JSON lines on standard input.",
     "mirror": "The pictures are mirror images.",
-    "estimator": "file.py:Class or module:Class, which finds keypoints in place of MediaPipe.",
+    "estimator": "file.py:Class or module:Class, which finds keypoints in place of MediaPipe's model. "
+    "Or mediapipe-with-metrics, which reports usage to Google.",
     "threshold": "The confidence below which a gesture is unknown; by default the bundle's own.",
     "fps": "The rate of frames that have no times.",
     "live": "Drop old lines of standard input rather than fall behind.",
@@ -136,7 +138,9 @@ def run_stream(folder: str, source: str, as_json: bool, extras: Sequence[str] = 
             predictor, source, lambda event: _print(json.dumps(event) if as_json else line(event)), **options
         )
     except (ValueError, ImportError) as error:
-        raise BundleError("{}: {}".format("standard input" if source == "-" else source, error)) from error
+        raise BundleError(
+            "{}: {}".format("standard input" if source == "-" else source, current_message(error))
+        ) from error
     print("{frames} frames in {seconds:.1f} s, and {dropped} dropped".format(**totals), file=sys.stderr)
     return 0
 

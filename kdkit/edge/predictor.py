@@ -7,6 +7,7 @@ import numpy as np
 
 from .images import decode_image
 from .manifest import BundleError, import_part, read_manifest
+from .older_bundles import current_message
 
 __all__ = ["BundleError", "Predictor"]
 
@@ -76,7 +77,7 @@ class Predictor:
         try:
             inputs, context = self.preparer.prepare(raw)
         except (ValueError, ImportError, OSError) as error:
-            raise BundleError(str(error)) from error
+            raise BundleError(current_message(error)) from error
         return {name: array[None] for name, array in self._named(inputs).items()}, context
 
     def infer(self, inputs: Any) -> np.ndarray:

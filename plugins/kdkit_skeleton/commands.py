@@ -66,7 +66,9 @@ def pack(
     path: DataPath,
     keys: Keys = None,
     out: Annotated[Path, Option(help="The file to write.")] = Path("clips.npz"),
-    estimator: Annotated[str | None, Option(help="For videos: file.py:Class, in place of MediaPipe.")] = None,
+    estimator: Annotated[
+        str | None, Option(help="For videos: file.py:Class. Or mediapipe-with-metrics, which reports usage to Google.")
+    ] = None,
     mirror: Annotated[bool, Option("--mirror", help="The videos are mirror images.")] = False,
     jobs: Annotated[int | None, Option(min=1, help="Videos at once; by default one for each core.")] = None,
     as_json: Json = False,

@@ -46,9 +46,9 @@ def invent_sign(number: int) -> Sign:
     return Sign(
         place=rng.choice(PLACES),
         stroke=rng.uniform(0.15, 0.35) * np.exp(0.25j * np.pi * rng.integers(8)),
-        roundness=rng.choice([0.0, 0.0, 1.0]),
-        beats=rng.choice([0.5, 1.0, 2.0]),
-        pointing=rng.choice([-np.pi / 2, -np.pi / 4, 0.0]),
+        roundness=float(rng.choice([0.0, 0.0, 1.0])),
+        beats=float(rng.choice([0.5, 1.0, 2.0])),
+        pointing=float(rng.choice([-np.pi / 2, -np.pi / 4, 0.0])),
         shapes=HAND_SHAPES[rng.integers(len(HAND_SHAPES), size=2)],
         two_handed=rng.random() < 0.4,
     )

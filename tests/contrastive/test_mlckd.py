@@ -196,7 +196,7 @@ def test_the_probes_agree_with_scikit_learn():
     labels = torch.arange(300) % 3
     features = (torch.eye(5)[labels] + torch.randn(300, 5)) * torch.tensor([1, 10, 100, 1, 1]) + 7
     standard = ((features - features.mean(0)) / features.std(0, correction=0)).numpy()
-    expected = LogisticRegression(C=1 / (0.01 * 300), tol=1e-8).fit(standard, labels).predict_proba(standard)
+    expected = LogisticRegression(alpha=0.01 * 300, tol=1e-8).fit(standard, labels).predict_proba(standard)
     probe = fit_probe((features, labels), (features, labels), 3, [0.01])
     np.testing.assert_allclose(probe(features).softmax(1), expected, atol=3e-3)
     voters = KNeighborsClassifier(7, metric="cosine", weights=lambda distance: np.exp((1 - distance) / 0.07))

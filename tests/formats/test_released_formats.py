@@ -14,6 +14,7 @@ from kdkit.pipeline import run_folder
 from kdkit_skeleton import clips
 from support.bundles import run_py
 from support.runs import alone
+from support.videos import write_video
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.zip"))
 BUNDLE = "run/deploy/onnxruntime"
@@ -63,3 +64,10 @@ def test_a_run_folder(answers, cli):
     again = kdkit.deploy("run", "onnxruntime", ["threads=2", "check_samples=0"])
     assert predicted(cli("predict", Path("run", again["path"]), "clips.npz", "--json").out) == answers
     assert kdkit.check("run/recipe.yaml")["teachers"]["a"]["parameters"] == result["teachers"]["a"]["parameters"]
+
+
+def test_a_bundle_that_asks_for_an_old_mediapipe_says_how_to_renew_it(cli):
+    shutil.unpack_archive(ARCHIVES[0])
+    write_video("signing.mp4", lambda _: None)
+    for command in ("predict", "stream"):
+        assert "kdkit deploy RUN --to" in cli(command, BUNDLE, "signing.mp4").err

@@ -22,7 +22,8 @@ def are_fractions(points: np.ndarray) -> bool:
 
 def estimator_mismatch(given: Optional[str], trained: Optional[str]) -> Optional[str]:
     """In words, if both are known and differ in more than a version number."""
-    kinds = {re.sub(r"v?\d+(\.\d+)+|\W", "", name.lower()) for name in (given, trained) if name}
+    names = [name.lower().split(", ") for name in (given, trained) if name]
+    kinds = {frozenset(re.sub(r"v?\d+(\.\d+)+|\W", "", part) for part in parts) for parts in names}
     if len(kinds) < 2:
         return None
     return "These keypoints are from '{}', and the model learned from '{}': it may be less accurate.".format(
