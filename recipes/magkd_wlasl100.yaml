@@ -27,3 +27,4 @@ train: {epochs: 150, batch_size: 32, lr: 0.005, weight_decay: 0.1, views: auto}
 baseline: true
 deploy:
   - {use: onnxruntime}
+  - {use: tensorrt, target: jetson-nano, precision: fp16}
