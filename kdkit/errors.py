@@ -25,7 +25,8 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise KdkitError(f'{error}. Install it from kdkit\'s folder: pip install ".[{extra}]"') from error
+        commands = f'pip install ".[{extra}]" in a clone of kdkit, or pip install "kdkit[{extra}] @ git+URL"'
+        raise KdkitError(f"{error}. Install it with {commands}") from error
 
 
 def suggest(wrong: object, valid: Iterable[str]) -> str:

@@ -12,6 +12,8 @@ import onnx
 import onnx_ir as ir
 import torch
 from onnx_ir.passes import common as passes
+from onnxscript import optimizer, rewriter
+from onnxscript.rewriter.rules import common as rules
 from torch import Tensor, nn
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
@@ -21,6 +23,29 @@ from kdkit.deployment.opsets import EXPORTED_OPSET, CannotLower, lower
 from kdkit.errors import KdkitError
 
 _TORCH = Path(torch.__file__).parent
+# onnxscript's default rules also drop `+ 1e-8` and `* (1 - 1e-6)` as if they did nothing, and merge clips wrongly.
+_EXACT_REWRITES = [
+    rules.cast_constant_of_shape_rule,
+    rules.cast_constant_of_shape_without_value_rule,
+    rules.collapse_slice_rule,
+    rules.collapse_slice2_rule,
+    rules.materialize_reshape_shape_rule,
+    rules.no_op_cast_rule,
+    rules.no_op_expand_rule,
+    rules.no_op_transpose_rule,
+    rules.reshape_reshape_rule,
+    rules.squeeze_reshape_1d_rule,
+    rules.transpose_transpose_rule,
+    rules.unsqueeze_unsqueeze_rule,
+    rules.no_op_static_scatter_nd_rule,
+    rules.no_op_dynamic_scatter_nd_rule,
+    rules.dropout_inference_rule,
+    rules.fuse_pad_into_conv_rule,
+    rules.fuse_batchnorm_into_conv_rule,
+    rules.fuse_batchnorm_into_conv_transpose_rule,
+    rules.fuse_batchnorm_into_gemm_rule,
+    rules.remove_optional_bias_from_conv_rule,
+]
 
 
 def capture(module: nn.Module, example: dict[str, Tensor], open_axes: dict[str, list[int]], opset: int) -> ir.Model:
@@ -43,10 +68,10 @@ def capture(module: nn.Module, example: dict[str, Tensor], open_axes: dict[str, 
                 optimize=False,
                 verbose=False,
             )
-    except torch.onnx.OnnxExporterError as error:
+        assert program is not None
+        _optimise(passes.InlinePass()(program.model).model)
+    except (torch.onnx.OnnxExporterError, ir.passes.PassError, RuntimeError) as error:
         raise KdkitError(f"the student cannot be exported to ONNX: {_first_cause(error)}") from error
-    assert program is not None
-    _optimise(program)
     for node in program.model.graph.all_nodes():
         # The scopes end with the innermost layer and the operator; a node that the optimiser made may have none.
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
@@ -74,15 +99,18 @@ def at_opset(captured: ir.Model, opset: int) -> onnx.ModelProto:
     return proto
 
 
-def _optimise(program: torch.onnx.ONNXProgram) -> None:
-    """The optimiser takes `x + 1e-8` for `x + 0` and drops it, so float additions go through it as `Sum`."""
-    nodes = (node for node in program.model.graph.all_nodes() if node.op_type == "Add")
-    additions = [node for node in nodes if node.outputs[0].dtype != ir.DataType.INT64]
-    for node in additions:
-        node.op_type = "Sum"
-    program.optimize()
-    for node in additions:
-        node.op_type = "Add"
+def _optimise(model: ir.Model) -> None:
+    for _ in range(2):  # each can open the way for the other
+        optimizer.fold_constants(model, onnx_shape_inference=True)
+        rewriter.rewrite(model, _EXACT_REWRITES)
+    tidying = ir.passes.Sequential(
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.OutputFixPass(),
+        passes.NameFixPass(),
+    )
+    tidying(model)
 
 
 class _Positional(nn.Module):
@@ -110,7 +138,7 @@ def _first_cause(error: BaseException) -> str:
     while error.__cause__:
         error = error.__cause__
     if not isinstance(error, GuardOnDataDependentSymNode):
-        return str(error).strip().partition("\n")[0]
+        return " ".join(str(error).strip().split("\n")[: 2 if str(error).partition("\n")[0].endswith(":") else 1])
     frames = traceback.extract_tb(error.__traceback__)
     own = next(
         frame
@@ -119,5 +147,6 @@ def _first_cause(error: BaseException) -> str:
     )
     return (
         f"what it does at {own.filename}:{own.lineno} depends on the values of its input. "
-        "Write that choice with `torch.where` or `torch.cond`"
+        "Write a choice with `torch.where` or `torch.cond`, "
+        "and put a check under `if not torch.compiler.is_exporting()`"
     )

@@ -22,7 +22,10 @@ class OnnxOperators(TorchFunctionMode):
     """Only for use during an export. A translation gives None for a call that it leaves to the exporter."""
 
     def __torch_function__(self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        result = _TRANSLATIONS[func](*args, **kwargs or {}) if func in _TRANSLATIONS and args else None
+        try:
+            result = _TRANSLATIONS[func](*args, **kwargs or {}) if func in _TRANSLATIONS else None
+        except TypeError:  # another spelling of the arguments, such as NumPy's `axis`
+            result = None
         return func(*args, **kwargs or {}) if result is None else result
 
 
@@ -31,6 +34,19 @@ def _global_pool(operator: str, axes: int, x: Tensor, output_size: Any, return_i
     if return_indices or x.dim() != 2 + axes or any(size != 1 for size in sizes):
         return None
     return torch.onnx.ops.symbolic(operator, [x], dtype=x.dtype, shape=[*x.shape[:2], *[1] * axes])
+
+
+def _average_pool3d(x: Tensor, output_size: Any) -> Tensor | None:
+    sizes = output_size if isinstance(output_size, Sequence) else [output_size] * 3
+    axes = [axis for axis, size in enumerate(sizes, -3) if size == 1]
+    return x.mean(axes, keepdim=True) if axes and set(sizes) <= {1, None} else None
+
+
+def _chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...] | None:
+    if isinstance(length := x.shape[dim], int):
+        return None
+    size, before = (length + chunks - 1) // chunks, [slice(None)] * (dim % x.dim())
+    return tuple(x[*before, number * size : (number + 1) * size] for number in range(chunks))
 
 
 def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
@@ -100,6 +116,8 @@ _TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     F.adaptive_avg_pool2d: partial(_global_pool, "GlobalAveragePool", 2),
     F.adaptive_max_pool1d: partial(_global_pool, "GlobalMaxPool", 1),
     F.adaptive_max_pool2d: partial(_global_pool, "GlobalMaxPool", 2),
+    F.adaptive_avg_pool3d: _average_pool3d,
+    **dict.fromkeys([torch.chunk, Tensor.chunk], _chunk),
     F.gelu: _gelu,
     **dict.fromkeys([torch.pow, Tensor.pow, Tensor.__pow__], _cube),
     **{reduce: partial(_axis_by_axis, reduce) for reduce in (torch.amax, torch.amin, Tensor.amax, Tensor.amin)},

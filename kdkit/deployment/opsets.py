@@ -127,6 +127,19 @@ def _mish(node: ir.Node, build: _Builder) -> None:
     build("Mul", node.inputs[0], build("Tanh", build("Softplus", node.inputs[0])))
 
 
+def _triangle(node: ir.Node, build: _Builder) -> None:
+    """A mask from each element's distance to the diagonal."""
+    x, zero, one = _input(node, 0), build.constant(0), build.constant(1)
+    sizes = (build("Gather", build("Shape", x), build.constant(axis)) for axis in (-2, -1))
+    rows, columns = (build("Range", zero, size, one) for size in sizes)
+    above = build("Sub", columns, build("Unsqueeze", rows, build.constant([1])))
+    cleared = build("Less" if _attributes(node).get("upper", 1) else "Greater", above, _input(node, 1) or zero)
+    if (dtype := _known(node, x.dtype, "its type")) == ir.DataType.BOOL:
+        build("And", x, build("Not", cleared))
+    else:
+        build("Where", cleared, build.constant(0, dtype.numpy()), x)
+
+
 def _layer_norm(node: ir.Node, build: _Builder) -> None:
     """Spelt as the pattern that ONNX Runtime and TensorRT fuse into one layer again."""
     x, attributes = _input(node, 0), _attributes(node)
@@ -144,6 +157,7 @@ _REDUCTIONS = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", 
 _REWRITES: dict[str, tuple[int, Callable[[ir.Node, _Builder], None] | None]] = {
     "HardSwish": (14, _hard_swish),
     "Reshape": (14, _reshape),
+    "Trilu": (14, _triangle),
     "CastLike": (15, _cast_like),
     "Shape": (15, _shape),
     "LayerNormalization": (17, _layer_norm),

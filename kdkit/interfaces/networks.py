@@ -32,6 +32,9 @@ class Network(Component, nn.Module, ABC):
     bound_to: ClassVar[tuple[str, ...]] = ()
     """Options that change what its weights mean but not their shapes. A checkpoint with other values is refused."""
 
+    least_batch = 1
+    """If it fills a smaller batch up to this size, so that its FLOPs for one sample can be counted."""
+
     classes: list[str] | None = None
     """What its own weights' logits stand for, if it knows; kdkit matches them to the data's classes by name."""
 

@@ -26,5 +26,5 @@ def measure(network: Network, sample: Batch, run: Callable[[], Output]) -> tuple
     layers = look_inside(network.eval(), sample, run).layers
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         output = run()
-    size = {"parameters": network.parameter_count(), "flops": counter.get_total_flops()}
+    size = {"parameters": network.parameter_count(), "flops": counter.get_total_flops() // network.least_batch}
     return output, replace(output.shape, layers=layers), size

@@ -43,6 +43,7 @@ class UserModule(kdkit.Architecture):
             module = _copied(module)
         if is_program(module):
             module = Program(module)
+            self.least_batch = module.least_rows
         while isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(module, "_orig_mod"):
             module = getattr(module, "_orig_mod", None) or module.module
         if not isinstance(module, nn.Module):

@@ -30,8 +30,8 @@ class Program(nn.Module):
                 f"the program was exported in training mode ({kdkit.first_few(nodes, 3)}); export `model.eval()`"
             )
         self.signature = inspect.signature(body.forward)
-        self._positional = body._in_spec.child(0).num_children
-        self._least_rows, self._most_rows = _batch_range(program.range_constraints, body.graph)
+        self._positional = _positional_inputs(program)
+        self.least_rows, self._most_rows = _batch_range(program.range_constraints, body.graph)
         self._device: torch.device | None = None
 
     def train(self, mode: bool = True) -> Program:
@@ -49,7 +49,7 @@ class Program(nn.Module):
         self._move_graph_to(first.device)
         size, parts = len(first), []
         for start in range(0, size, self._most_rows):
-            count = max(self._least_rows, min(self._most_rows, size - start))
+            count = max(self.least_rows, min(self._most_rows, size - start))
             rows = torch.arange(start, start + count, device=first.device).clamp_max(size - 1)
             batch = {name: x[rows] for name, x in inputs.items()} if isinstance(inputs, dict) else inputs[rows]
             with torch.autocast(first.device.type, enabled=False):  # the graph asserts its tensors' types
@@ -71,6 +71,12 @@ def _is_in_training_mode(node: fx.Node) -> bool:
     arguments = node.normalized_arguments(nn.Module(), normalize_to_only_use_kwargs=True)
     given = arguments.kwargs if arguments else {}
     return bool((given.get("train") and given.get("p")) or (given.get("training") and given.get("running_mean")))
+
+
+def _positional_inputs(program: Any) -> int:
+    # What `module()` gives has no public record of how it was called.
+    spec = program.call_spec.in_spec if isinstance(program, ExportedProgram) else program._in_spec
+    return int(spec.child(0).num_children)
 
 
 def _batch_range(limits: Any, graph: fx.Graph) -> tuple[int, int]:

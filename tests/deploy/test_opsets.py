@@ -34,6 +34,9 @@ class Sequences(nn.Module):
         steps = self.convolutions(self.attention(self.gru(recurrent)[0]).transpose(1, 2))
         parts = [last[-2], cell[1], self.rnn(x.transpose(0, 1))[1][0], x.chunk(3, 2)[2].logsumexp(1)]
         parts += [F.adaptive_avg_pool1d(steps, 1)[..., 0], F.adaptive_max_pool1d(steps, 1)[..., 0]]
+        parts += [F.scaled_dot_product_attention(x, x, x, is_causal=True).mean(1), x.triu(1).sum(1), x.tril(-2).sum(1)]
+        parts += [x.chunk(2, 1)[1].mean(1), x.amax(1, keepdims=True)[:, 0]]
+        parts += [F.adaptive_avg_pool3d(x[:, None, :, :, None], (None, 1, 1)).mean((2, 3, 4))]
         return torch.cat([*parts, F.normalize(x, dim=2).std(1), x.amin((1, -1))[:, None]], 1)
 
 
@@ -46,6 +49,19 @@ def test_a_lowered_graph_gives_pytorchs_outputs_at_any_batch_size_and_length():
         session = open_session(model.SerializeToString())
         for x in (torch.randn(1, 12, 8), torch.randn(3, 7, 8)):
             np.testing.assert_allclose(session.run(None, {"input": x.numpy()})[0], module(x).detach(), atol=1e-5)
+
+
+class Guards(nn.Module):
+    def forward(self, x):
+        clips = x.clamp(-2, 2).relu() + x.clamp(-1, 1).relu() + x.clamp(-2, -1).relu()
+        logs = (x.relu() + 1e-8).log() + (-(-x.relu() - 1e-8)).log()
+        return torch.cat([clips, logs, (x.clamp(-1, 1) * (1 - 1e-6)).acos(), (x.sign() / (1 + 1e-6)).acos()], 1)
+
+
+def test_the_export_keeps_tiny_constants_and_every_clip():
+    x = torch.tensor([[-9, -0.5, 0.5, 9]])
+    session = open_session(at_opset(capture(Guards(), {"input": x}, {"input": []}, 18), 13).SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"input": x.numpy()})[0], Guards()(x), atol=1e-4)
 
 
 def test_convnext_reaches_the_nano_and_ncnn_and_its_file_names_no_source_file():

@@ -56,6 +56,12 @@ def test_a_teacher_teaches_the_same_however_it_is_written():
         assert losses(block) == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_program_has_its_modules_flops_whatever_its_batch_size():
+    program = torch.export.export(own_code.oracle().eval(), (torch.zeros(5, 6),))
+    teachers = distilled({"a": {"factory": program, "pretrained": True}, "b": own_code.oracle()})["teachers"]
+    assert teachers["a"]["flops"] == teachers["b"]["flops"] > 0
+
+
 @pytest.mark.parametrize("layer", [nn.Dropout(), nn.BatchNorm1d(3)])
 def test_a_program_that_was_exported_in_training_mode_is_refused(layer):
     program = torch.export.export(nn.Sequential(own_code.oracle(), layer), (torch.zeros(5, 6),))

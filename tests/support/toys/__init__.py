@@ -87,8 +87,12 @@ class Quirk(nn.Module):
                 return x.gather(1, (x > 0).long())
             case "einsum":
                 return torch.einsum("...i,...i->...i", x, x)
-            case "triu":
-                return torch.triu(x[:, None]).sum(1)
+            case "samples":
+                return torch.nn.functional.grid_sample(
+                    x[:, None, None], x[:, None, :, None].tanh().expand(-1, 1, -1, 2), align_corners=True
+                )[:, 0, 0]
+            case "spread":  # which pnnx converts to something else
+                return x + x[:, None].expand(-1, 2, -1).mul(x[:, :2, None]).std(1)
             case "unfaithful":  # computes something else once it is exported
                 return 0 * x + 1 if torch.compiler.is_exporting() else x
             case "branches":
