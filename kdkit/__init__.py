@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from kdkit.arrays import read_npz as read_npz
     from kdkit.deployment.export import Export as Export
+    from kdkit.deployment.made_up import made_up_image as made_up_image
     from kdkit.edge.images import IMAGE_EXTENSIONS as IMAGE_EXTENSIONS
+    from kdkit.edge.images import as_rgb as as_rgb
     from kdkit.edge.images import decode_image as decode_image
+    from kdkit.edge.images import read_pixels as read_pixels
     from kdkit.edge.manifest import BundleError as BundleError
     from kdkit.edge.predictor import Predictor as Predictor
     from kdkit.errors import KdkitError as KdkitError
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from kdkit.maths.alignment import pooled_to as pooled_to
     from kdkit.maths.divergences import soft_kl as soft_kl
     from kdkit.maths.draws import Draws as Draws
+    from kdkit.maths.probabilities import as_logits as as_logits
     from kdkit.maths.ranks import gather as gather
     from kdkit.maths.thresholds import rejection_threshold as rejection_threshold
     from kdkit.maths.transfer import Rows as Rows
@@ -98,13 +102,15 @@ if TYPE_CHECKING:
     from kdkit.text_tables import read_table as read_table
     from kdkit.text_tables import split_in_name as split_in_name
     from kdkit.text_tables import split_named as split_named
+    from kdkit.weights import digest_weights as digest_weights
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
     "arrays": ["read_npz"],
     "deployment.export": ["Export"],
-    "edge.images": ["IMAGE_EXTENSIONS", "decode_image"],
+    "deployment.made_up": ["made_up_image"],
+    "edge.images": ["IMAGE_EXTENSIONS", "as_rgb", "decode_image", "read_pixels"],
     "edge.manifest": ["BundleError"],
     "edge.predictor": ["Predictor"],
     "errors": ["KdkitError", "blaming", "first_few", "import_extra", "nearest", "suggest"],
@@ -128,6 +134,7 @@ _EXPORTS = {
     "maths.alignment": ["Alignment", "as_vector", "common_positions", "pooled_to"],
     "maths.divergences": ["soft_kl"],
     "maths.draws": ["Draws"],
+    "maths.probabilities": ["as_logits"],
     "maths.ranks": ["gather"],
     "maths.thresholds": ["rejection_threshold"],
     "maths.transfer": ["Rows", "to_device"],
@@ -158,6 +165,7 @@ _EXPORTS = {
         "split_in_name",
         "split_named",
     ],
+    "weights": ["digest_weights"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 

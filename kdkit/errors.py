@@ -1,5 +1,7 @@
 """The one exception that users see, and help with wording it."""
 
+import re
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -18,6 +20,16 @@ def blaming(culprit: str) -> Iterator[None]:
         yield
     except KdkitError as error:
         raise KdkitError(f"{culprit}: {error}") from error.__cause__
+
+
+def located(error: BaseException) -> str:
+    """An error from someone else's code, with the last line outside installed libraries that it passed through."""
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not re.search(r"(site|dist)-packages|[/\\]kdkit(_\w+)?[/\\]\w+[/\\.]|contextlib|^<", frame.filename)
+    ]
+    return f"{type(error).__name__}: {error}" + "".join(f" (at {f.filename}:{f.lineno})" for f in frames[-1:])
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -13,8 +13,8 @@ import pluggy
 import kdkit
 from kdkit import hooks
 from kdkit.errors import KdkitError, suggest
-from kdkit.source_files import import_path
 from kdkit.telemetry import disable_telemetry
+from kdkit.user_code.imports import import_path
 
 
 @dataclass(frozen=True)

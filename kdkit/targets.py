@@ -16,10 +16,13 @@ def encode_targets(
     """The array, which samples are labelled, and the outputs' names. None, or a negative class, is no label.
 
     For the task kinds `labels` and `quantities` a target is a vector; for any other, a class's name or number.
+    Labels that are all -1 or +1 are two classes.
     """
     labelled = np.array([target is not None for target in targets], bool)
     if not (given := [target for target in targets if target is not None]):
-        return np.zeros(len(targets), np.int64), labelled, list(classes or [])
+        is_vector = task_kind in ("labels", "quantities")
+        blank = np.zeros((len(targets), len(classes or ())), np.float32) if is_vector else np.zeros(len(targets), int)
+        return blank, labelled, list(classes or [])
     try:
         values = np.array(given).reshape(len(given), -1)
     except ValueError:
@@ -40,8 +43,12 @@ def encode_targets(
 def _vectors(values: np.ndarray, kind: str, names: Sequence[str] | None, origin: str) -> tuple[np.ndarray, list[str]]:
     if values.dtype.kind not in "fiub" or not np.isfinite(values).all():
         raise KdkitError(f"{origin}: this task needs finite numbers as targets, and has {first_few(values[0], 3)}")
+    if kind == "labels" and np.isin(values, (-1, 1)).all():
+        values = values > 0
     if kind == "labels" and (values.min() < 0 or values.max() > 1):
-        raise KdkitError(f"{origin}: a multilabel target has a 0 or 1 for each label, not numbers up to {values.max()}")
+        raise KdkitError(
+            f"{origin}: a multilabel target has a 0 or 1 for each label, not {values.min()} to {values.max()}"
+        )
     if names and len(names) != values.shape[1]:
         raise KdkitError(f"{origin} names {len(names)} outputs, but a target has {values.shape[1]}")
     return values.astype(np.float32), list(names or map(str, range(values.shape[1])))
@@ -69,6 +76,9 @@ def _class_numbers(values: np.ndarray, names: Sequence[str] | None, origin: str)
         if unknown := [name for name in found.tolist() if name not in numbers]:
             raise KdkitError(f"{origin} has labels that are not among its classes: {first_few(unknown)}")
         return np.array([numbers[name] for name in found.tolist()])[inverse], list(names)
+    found = np.unique(values).tolist()
+    if (found == [-1, 1] and len(names or found) == 2) or (found == [-1, 0, 1] and len(names or ()) == 3):
+        return np.searchsorted(found, values), list(names or ("-1", "1"))
     if (largest := int(values.max())) >= (len(names) if names else MOST_CLASSES):
         raise KdkitError(
             f"{origin} has the class number {largest}, but {len(names or ()) or MOST_CLASSES:,} classes at most"

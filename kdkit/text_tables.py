@@ -67,8 +67,16 @@ class Table:
         return [row[position] for row in self.rows]
 
     def labels(self, position: int) -> list[str]:
-        """A column of names: `7.0` is 7, letter case makes no new name, and `NaN` and -1 are empty."""
-        cells = list(map(as_label, self.column(position)))
+        """A column of names: `7.0` is 7, letter case makes no new name, and `NaN` is empty.
+
+        So is -1, unless the only other label is 1.
+        """
+        cells = list(map(as_label, given := self.column(position)))
+        if set(cells) <= {"", "1", "+1"}:
+            cells = [
+                "1" if cell else "-1" if text.startswith("-1") else "" for cell, text in zip(cells, given, strict=True)
+            ]
+            cells = cells if "1" in cells else [""] * len(cells)
         for line, cell in zip(self.lines, cells, strict=True):
             if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cell):
                 raise KdkitError(f"{self.origin}:{line}: {cell} is a spreadsheet's error, not a label")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
@@ -27,7 +27,13 @@ def snapshot(module: nn.Module) -> Weights:
 
 
 def digest_weights(module: nn.Module) -> str:
-    return hashlib.sha256(save(snapshot(module))).hexdigest()
+    digest = hashlib.sha256()
+    for key, value in module.state_dict().items():
+        for part in value if isinstance(value, tuple) else [value]:  # a quantised layer packs several things
+            if torch.is_tensor(part):
+                dense = (part.dequantize() if part.is_quantized else part.to_dense()).cpu()
+                digest.update(save({key: dense.contiguous()}))
+    return digest.hexdigest()
 
 
 def write_weights(path: Path, weights: Weights, origin: dict[str, Any]) -> None:
@@ -41,9 +47,8 @@ def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
     try:
         if path.suffix.lower() == ".safetensors":
             with safe_open(path, "pt") as file:
-                origin = json.loads((file.metadata() or {}).get("kdkit", "{}"))
                 # Copied, so that no mapping keeps the file open.
-                return {key: file.get_tensor(key).clone() for key in file.keys()}, origin  # noqa: SIM118
+                return {key: file.get_tensor(key).clone() for key in file.keys()}, read_origin(path)  # noqa: SIM118
         saved = _load_without_objects(path)
     except Exception as error:
         raise KdkitError(
@@ -65,6 +70,15 @@ def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
         )
         raise KdkitError(f"{path} cannot be read as weights: it needs one state dict, and has {cause}")
     return dict(saved), {}
+
+
+def read_origin(path: Path) -> dict[str, Any]:
+    """Empty for a file that kdkit did not write. Whatever reads its weights says so if it is damaged."""
+    try:
+        with safe_open(path, "pt") as file:
+            return dict(json.loads((file.metadata() or {}).get("kdkit", "{}")))
+    except SafetensorError, OSError:
+        return {}
 
 
 def _is_state(value: Any) -> bool:

@@ -22,7 +22,7 @@ def deploy(
     host: Host = None,
     ssh_option: SshOptions = None,
     python: BoardPython = "python3",
-    model: Annotated[str, Option(help="student, baseline or teachers/NAME.")] = "student",
+    model: Annotated[str | None, Option(help="student, which is the default, baseline or teachers/NAME.")] = None,
     plugins: Plugins = None,
     trust: Trust = False,
     as_json: Json = False,

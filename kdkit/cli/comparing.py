@@ -11,7 +11,7 @@ from kdkit.cli.arguments import BoardPython, Host, Json, Overrides, Plugins, Ssh
 
 
 def sweep(
-    file: Annotated[str, Argument(metavar="SWEEP", help="A YAML file, or the name of a shipped sweep.")],
+    file: Annotated[str, Argument(metavar="SWEEP", help="A YAML file or a shipped name: a sweep, or a recipe.")],
     overrides: Overrides = None,
     out: Annotated[Path | None, Option(help="The sweep's folder; by default runs/sweep-<name>-<hash>.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="How many runs at once.")] = None,

@@ -13,7 +13,7 @@ from kdkit.store.entries import KINDS, Store
 
 
 def store(
-    kind: Annotated[str | None, Option(help="Only data, models, outputs or scores.")] = None,
+    kind: Annotated[str | None, Option(help="Only data, models, outputs, scores or scratch.")] = None,
     unused: Annotated[float, Option(metavar="DAYS", min=0, help="Only what no run has used for this long.")] = 0,
     delete: Annotated[bool, Option("--delete", help="Delete what is listed. Finished runs lose nothing.")] = False,
     as_json: Json = False,

@@ -8,10 +8,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-import numpy as np
-
 import kdkit.edge
 from kdkit.deployment.export import OUTPUT, Export
+from kdkit.deployment.made_up import made_up_samples
+from kdkit.edge.images import WHITE
 from kdkit.edge.manifest import FORMAT, MANIFEST, RUNTIME, file_checksum, own_checksum
 from kdkit.edge.samples import write_samples
 from kdkit.errors import KdkitError
@@ -21,7 +21,6 @@ from kdkit.interfaces.deployer import Conversion
 from kdkit.interfaces.task import Task
 from kdkit.pipeline.data import Data
 
-SAMPLES_IN_A_BUNDLE = 16
 # The error that `check` allows on the device, as a share of a typical output's length.
 TOLERANCE = {"fp32": 1e-3, "fp16": 2e-2, "int8": 0.25}
 
@@ -35,14 +34,12 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
         _copy_code(edge, folder / RUNTIME / name)
     shutil.copyfile(_TEMPLATE / "run.py", folder / "run.py")
 
-    rows = np.random.default_rng(0).permutation(data.rows["val"])[:SAMPLES_IN_A_BUNDLE]
-    inputs = export.arrays(data.plain(rows).inputs)
-    expected = export.reference(inputs)
-    write_samples(str(folder), [data.source.raw(row) for row in rows], inputs, expected)
+    raws, inputs, expected = made_up_samples(data.source, export)
+    write_samples(str(folder), raws, inputs, expected)
 
     readme = Template((_TEMPLATE / "README.md").read_text(encoding="utf-8"))
     extra = "".join(f"\n{paragraph}\n" for paragraph in (conversion.readme, *conversion.notes) if paragraph)
-    text = readme.substitute(deployer=use, precision=conversion.precision, samples=len(rows), extra=extra)
+    text = readme.substitute(deployer=use, precision=conversion.precision, samples=len(expected), extra=extra)
     write_text(folder / "README.md", text)
 
     files = sorted(file for file in folder.rglob("*") if file.is_file())
@@ -52,13 +49,14 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
         "model": conversion.model,
         "precision": conversion.precision,
         "inputs": export.input_specs(conversion.max_batch, conversion.frames),
-        "output": {"name": OUTPUT, "dtype": "float32", "shape": [1, *expected.shape[1:]]},
+        "output": {"name": OUTPUT, "dtype": "float32", "shape": list(export.reference(export.example).shape)},
         "own_lengths": export.open_frames is not None,
         "classes": task.data.classes,
         "details": conversion.details,
         "notes": list(conversion.notes),
         "tolerance": TOLERANCE[conversion.precision],
         "data": {"use": data.source.name, "synthetic": data.source.synthetic, "settings": parts["data"].settings},
+        "images": parts["data"].settings.get("images", {"pixel_range": None, "background": WHITE}),
         "task": {"use": task.name, "settings": parts["task"].settings},
         "backend": {
             "use": use,
@@ -67,6 +65,10 @@ def complete_bundle(folder: Path, use: str, conversion: Conversion, export: Expo
         },
         "checksums": {file.relative_to(folder).as_posix(): file_checksum(str(file)) for file in files},
     }
+    write_manifest(folder, manifest)
+
+
+def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
     write_json(folder / MANIFEST, manifest | {"checksum": own_checksum(manifest)})
 
 

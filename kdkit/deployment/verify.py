@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kdkit.deployment.export import Export, one_by_one, stretched
+from kdkit.deployment.made_up import SAMPLES_IN_A_BUNDLE
 from kdkit.edge.predictor import Predictor
 from kdkit.edge.samples import as_long_as, check, relative_error
 from kdkit.errors import KdkitError
@@ -16,19 +17,19 @@ from kdkit.progress import track
 from kdkit.recipe.slots import DeploySlot
 
 MIN_AGREEMENT = {"fp32": 0.999, "fp16": 0.995, "int8": 0.9}
+BYTES_COMPARED_AT_ONCE = 2**25
 
 
 def verify(predictor: Predictor, export: Export, task: Task, data: Data, limits: DeploySlot) -> dict[str, Any]:
     """The whole validation split from raw samples, then seeded views of it, so that one flip is not a whole point."""
     rows = data.rows["val"]
     total = len(rows) if data.source.views == "none" else max(len(rows), limits.check_samples)
-    labels = data.source.samples.targets
-    pytorch, bundle, targets = _Answers(), _Answers(), []
+    pytorch, bundle, scored, blocks = _Answers(), _Answers(), [], []
     with track(f"Checking the {predictor.manifest['backend']['use']} bundle", total) as advance:
         for chunk, view in _schedule(rows, total):
             batch = data.plain(chunk) if view is None else data.viewed(chunk, view)
             inputs, contexts = export.arrays(batch.inputs), batch.contexts or [None] * len(chunk)
-            targets.append(labels[chunk])
+            scored += chunk.tolist()
             for output, context in zip(export.reference(inputs), contexts, strict=True):
                 pytorch.add(output, task.decode(output, context))
             if view is None:
@@ -38,16 +39,26 @@ def verify(predictor: Predictor, export: Export, task: Task, data: Data, limits:
             for (one, context), expected in zip(prepared, pytorch.outputs[-len(chunk) :], strict=True):
                 output = predictor.infer(one)[0]
                 bundle.add(as_long_as(expected, output, predictor.manifest), predictor.decoder.decode(output, context))
+            if len(scored) == total or len(pytorch.outputs) * pytorch.outputs[0].nbytes >= BYTES_COMPARED_AT_ONCE:
+                blocks.append(_Block.of(task, pytorch.take_outputs(), bundle.take_outputs()))
             advance(len(chunk))
-    before, after = (task.metrics(side.predictions, np.concatenate(targets)) for side in (pytorch, bundle))
+
+    def metrics(predictions: list[Any]) -> dict[str, float]:
+        return (
+            task.metrics(predictions, data.source.samples.targets[scored[: len(predictions)]])
+            if data.has_labels
+            else {}
+        )
+
+    before, after = metrics(pytorch.predictions), metrics(bundle.predictions)
     figures = {
-        "agreement": task.agreement(np.stack(pytorch.outputs), np.stack(bundle.outputs)),
+        "agreement": sum(block.agreement * block.samples for block in blocks) / total,
         "checked_samples": total,
-        "output_error": relative_error(np.stack(bundle.outputs), np.stack(pytorch.outputs)),
+        "output_error": max(block.error for block in blocks),
         "change": after[task.metric] - before[task.metric] if before else None,
-        "val": task.metrics(bundle.predictions[: len(rows)], labels[rows]),
+        "val": metrics(bundle.predictions[: len(rows)]),
     }
-    if faults := [*_shortfalls(figures, predictor, task, limits), *_wrong_outputs(predictor, export)]:
+    if faults := [*_shortfalls(figures, predictor, task, limits), *_wrong_outputs(predictor, export, blocks[0])]:
         precise = predictor.manifest["precision"] == "fp32"
         raise KdkitError("; ".join(faults) + ("" if precise else ". Try `precision: fp32`"))
     return figures
@@ -61,6 +72,24 @@ class _Answers:
     def add(self, output: np.ndarray, prediction: Any) -> None:
         self.outputs.append(output)
         self.predictions.append(prediction)
+
+    def take_outputs(self) -> np.ndarray:
+        outputs, self.outputs = np.stack(self.outputs), []
+        return outputs
+
+
+@dataclass(frozen=True)
+class _Block:
+    samples: int
+    agreement: float
+    error: float
+    first_error: float
+    """That of its first few samples, which is what a bundle's tolerance is meant for."""
+
+    @classmethod
+    def of(cls, task: Task, expected: np.ndarray, outputs: np.ndarray) -> _Block:
+        errors = (relative_error(outputs[:count], expected[:count]) for count in (None, SAMPLES_IN_A_BUNDLE))
+        return cls(len(expected), task.agreement(expected, outputs), *errors)
 
 
 def _schedule(rows: np.ndarray, total: int) -> Iterator[tuple[np.ndarray, int | None]]:
@@ -78,15 +107,17 @@ def _shortfalls(figures: dict[str, Any], predictor: Predictor, task: Task, limit
         yield f"its {task.metric} is {-figures['change']:.4f} below PyTorch's; `max_drop` is {limits.max_drop}"
 
 
-def _wrong_outputs(predictor: Predictor, export: Export) -> Iterator[str]:
-    """The device's own check, and the ends of any dynamic shape, which tracing can silently fix in place."""
-    if not (report := check(predictor))["ok"]:
-        yield f"its outputs differ from PyTorch's by {report['error']:.2g}, and {report['tolerance']:.2g} is allowed"
+def _wrong_outputs(predictor: Predictor, export: Export, real: _Block) -> Iterator[str]:
+    """For real samples, for made-up ones, and at the ends of any dynamic shape, which an exporter may have fixed."""
+    tolerance = predictor.manifest["tolerance"]
+    is_exact = predictor.manifest["precision"] == "fp32"  # rounding may cost more on inputs unlike the data's
+    if not (error := max(real.first_error, check(predictor)["error"] if is_exact else 0)) <= tolerance:
+        yield f"its outputs differ from PyTorch's by {error:.2g}, and {tolerance:.2g} is allowed"
     for end in ("min_shape", "max_shape"):
         specs = predictor.manifest["inputs"]
         if all(spec[end] == spec["shape"] for spec in specs):
             continue
         samples = list(export.samples("val", specs[0][end][0]))
         inputs = {s["name"]: stretched(np.concatenate([one[s["name"]] for one in samples]), s[end]) for s in specs}
-        if (error := relative_error(predictor.infer(inputs), export.reference(inputs))) > report["tolerance"]:
+        if (error := relative_error(predictor.infer(inputs), export.reference(inputs))) > tolerance:
             yield f"at shape {specs[0][end]} its outputs differ from PyTorch's by {error:.2g}"

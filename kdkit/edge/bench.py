@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter
 from time import perf_counter
-from typing import Any, Dict, Iterator
+from typing import Any, Callable, Dict, Iterator
 
 from . import jetson
 from .predictor import Predictor
@@ -37,16 +37,17 @@ class Timings:
 
 def bench(predictor: Predictor, seconds: float = 3.0, soak: bool = False) -> Dict[str, Any]:
     """A soak is cut into windows, so that a board which slows as it heats up shows it."""
-    raws = itertools.cycle(read_samples(predictor.folder)[0])
+    samples, prepare, _ = read_samples(predictor)
+    raws = itertools.cycle(samples)
     for raw in itertools.islice(raws, WARM_UP_CALLS):
-        predictor.predict(raw)
+        predictor.infer(prepare(raw)[0])
     timings = {stage: Timings() for stage in STAGES}
     windows, count = [], SOAK_WINDOWS if soak else 1
     monitor, started = jetson.Tegrastats(), perf_counter()
     try:
         for _ in range(count):
             earlier = len(monitor.readings)
-            fps = _time_calls(predictor, raws, seconds / count, timings)
+            fps = _time_calls(predictor, prepare, raws, seconds / count, timings)
             window = jetson.summarise(monitor.readings[earlier:])
             windows.append(dict(window, fps=fps, until_seconds=round(perf_counter() - started, 1)))
     finally:
@@ -64,12 +65,18 @@ def bench(predictor: Predictor, seconds: float = 3.0, soak: bool = False) -> Dic
     return report
 
 
-def _time_calls(predictor: Predictor, raws: Iterator[Any], seconds: float, timings: Dict[str, Timings]) -> float:
+def _time_calls(
+    predictor: Predictor,
+    prepare: Callable[[Any], Any],
+    raws: Iterator[Any],
+    seconds: float,
+    timings: Dict[str, Timings],
+) -> float:
     deadline, busy, calls = perf_counter() + seconds, 0.0, 0
     while not calls or perf_counter() < deadline:
         raw = next(raws)
         start = perf_counter()
-        inputs, context = predictor.prepare(raw)
+        inputs, context = prepare(raw)
         prepared = perf_counter()
         outputs = predictor.infer(inputs)
         inferred = perf_counter()

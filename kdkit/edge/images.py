@@ -1,6 +1,6 @@
 """Decodes image files, for every data source that has them: here and on the device."""
 
-from typing import Any
+from typing import Any, Optional, Sequence
 
 import numpy as np
 
@@ -8,11 +8,17 @@ IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".t
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("JPEG", "MPO", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 MOST_PIXELS = 80_000_000
+WHITE = 255
 
 
 def decode_image(file: Any, upright: bool = True) -> np.ndarray:
     """[height, width, 3] of uint8, by default the way up that its camera noted. `file` is a path or a file."""
-    from PIL import Image, ImageOps
+    return as_rgb(read_pixels(file, upright))
+
+
+def read_pixels(file: Any, upright: bool = True) -> np.ndarray:
+    """As `decode_image`, but at the image's own depth, and with any transparency as a fourth channel."""
+    from PIL import Image
 
     try:
         with Image.open(file) as image:
@@ -20,10 +26,48 @@ def decode_image(file: Any, upright: bool = True) -> np.ndarray:
                 raise ValueError("{} images are not read".format(image.format))
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError("it has more than {:,} pixels".format(MOST_PIXELS))
-            turned = ImageOps.exif_transpose(image) if upright else image
-            if turned.mode.startswith("I"):  # 16 bits, which converting would clip
-                return np.repeat((np.asarray(turned) >> 8).astype(np.uint8)[:, :, None], 3, 2)
-            return np.asarray(turned.convert("RGB"))
+            return _pixels_of(image, upright)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         unknown = "cannot identify" in str(error)
         raise ValueError("it is empty, or not an image" if unknown else str(error)) from error
+
+
+def as_rgb(image: Any, pixel_range: Optional[Sequence[float]] = None, background: Optional[int] = WHITE) -> np.ndarray:
+    """[height, width, 3] of uint8, from a PIL image or from an array of 1 to 4 channels.
+
+    `pixel_range` has the values of black and white in anything but uint8; without it, 16-bit images use all their
+    levels. Transparent pixels take the grey level `background` or, if that is None, whatever colour they hide.
+    """
+    pixels = _pixels_of(image, True) if hasattr(image, "convert") else np.asarray(image)
+    pixels = pixels[:, :, None] if pixels.ndim == 2 else pixels
+    is_scaled = pixels.dtype.kind in "fiu" and (pixel_range or (pixels.dtype.kind == "u" and pixels.itemsize <= 2))
+    if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or not is_scaled:
+        raise ValueError(
+            "an image is [height, width, 3] of uint8, not {} of {}".format(list(pixels.shape), pixels.dtype)
+        )
+    if pixels.dtype != np.uint8:
+        pixels = _as_bytes(pixels, *(pixel_range or (0, 65535)))
+    if pixels.shape[2] % 2 == 0:
+        pixels, alpha = pixels[:, :, :-1], pixels[:, :, -1:].astype(np.uint16)
+        if background is not None:
+            pixels = ((pixels * alpha + background * (255 - alpha) + 127) // 255).astype(np.uint8)
+    return pixels if pixels.shape[2] == 3 else pixels.repeat(3, 2)
+
+
+def _pixels_of(image: Any, upright: bool) -> np.ndarray:
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image) if upright else image
+    if image.mode.startswith(("I", "F")):  # converting would clip them
+        pixels = np.asarray(image)
+        fits = pixels.dtype.kind != "f" and pixels.min() >= 0 and pixels.max() < 2**16
+        return pixels.astype(np.uint16) if fits else pixels  # Pillow gives some 16-bit files as 32-bit
+    has_alpha = image.mode.endswith(("A", "a")) or "transparency" in image.info
+    return np.asarray(image.convert("RGBA" if has_alpha else "RGB"))
+
+
+def _as_bytes(pixels: np.ndarray, black: float, white: float) -> np.ndarray:
+    above = np.nan_to_num(pixels.astype(np.float64)) - black
+    if pixels.dtype.kind == "f":
+        return np.round(above * (255 / (white - black))).clip(0, 255).astype(np.uint8)
+    return np.floor(above * 256 / (white - black + 1)).clip(0, 255).astype(np.uint8)

@@ -5,7 +5,7 @@ from typing import Any, Dict, List, Sequence, Tuple
 
 import numpy as np
 
-from .images import decode_image
+from .images import as_rgb, read_pixels
 from .manifest import BundleError, import_part, read_manifest
 from .older_bundles import current_message
 
@@ -24,6 +24,7 @@ class Predictor:
         self.classes = manifest["classes"]
         self.preparer = import_part(self.folder, manifest, "data").Preparer(manifest["data"]["settings"])
         self.decoder = import_part(self.folder, manifest, "task").Decoder(manifest["task"]["settings"])
+        self._takes_images = getattr(self.preparer, "takes_images", False)
         self._inputs = manifest["inputs"]
         self._max_batch = self._inputs[0]["max_shape"][0]
         try:
@@ -66,8 +67,8 @@ class Predictor:
         """The (name, raw sample) pairs in a file."""
         path = os.fspath(path)
         try:
-            if getattr(self.preparer, "takes_images", False) and not path.lower().endswith((".npy", ".json")):
-                return [(path, decode_image(path))]
+            if self._takes_images and not path.lower().endswith((".npy", ".json")):
+                return [(path, self._as_rgb(read_pixels(path)))]
             return list(self.preparer.read(path))
         except Exception as error:  # each file format fails in its own way
             raise BundleError("{} cannot be read: {}".format(path, error)) from error
@@ -75,7 +76,7 @@ class Predictor:
     def prepare(self, raw: Any) -> Tuple[Arrays, Any]:
         """The network's inputs as a batch of one, and the context that decoding needs."""
         try:
-            inputs, context = self.preparer.prepare(raw)
+            inputs, context = self.preparer.prepare(self._as_rgb(raw) if self._takes_images else raw)
         except (ValueError, ImportError, OSError) as error:
             raise BundleError(current_message(error)) from error
         return {name: array[None] for name, array in self._named(inputs).items()}, context
@@ -101,6 +102,14 @@ class Predictor:
             )
             raise BundleError("the network's output is not finite" + advice)
         return outputs
+
+    def _as_rgb(self, raw: Any) -> Any:
+        """One image gives one answer, whether it comes as a file, an array or a PIL image."""
+        if isinstance(raw, dict):
+            key = getattr(self.preparer, "main_key", None)
+            return {name: self._as_rgb(value) if name == key else value for name, value in raw.items()}
+        images = self.manifest.get("images") or {}  # the first bundles have none, and ignore transparency
+        return as_rgb(raw, images.get("pixel_range"), images.get("background"))
 
     def _named(self, inputs: Any) -> Arrays:
         return inputs if isinstance(inputs, dict) else {self._inputs[0]["name"]: inputs}

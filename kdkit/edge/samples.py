@@ -1,7 +1,7 @@
 """The samples in a bundle, and the check that this machine reproduces PyTorch's outputs for them."""
 
 import os
-from typing import Any, Dict, List, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Sequence, Tuple
 
 import numpy as np
 
@@ -18,9 +18,12 @@ def write_samples(folder: str, raws: Sequence[Any], inputs: Dict[str, np.ndarray
     np.savez_compressed(os.path.join(folder, SAMPLES), expected=expected, **arrays)
 
 
-def read_samples(folder: str) -> Tuple[List[Any], np.ndarray]:
-    """The raw samples, and PyTorch's output for each."""
-    with np.load(os.path.join(folder, SAMPLES), allow_pickle=False) as archive:
+def read_samples(predictor: Predictor) -> Tuple[List[Any], Callable[[Any], Any], np.ndarray]:
+    """The samples, the function that gives the inputs and the context for one, and PyTorch's output for each.
+
+    They are raw samples if the data source could make some up, and otherwise the network's own inputs.
+    """
+    with np.load(os.path.join(predictor.folder, SAMPLES), allow_pickle=False) as archive:
         expected = archive["expected"]
         raws: List[Dict[str, Any]] = [{} for _ in expected]
         for name in archive.files:
@@ -28,7 +31,11 @@ def read_samples(folder: str) -> Tuple[List[Any], np.ndarray]:
                 _, number, key = name.split("/", 2)
                 value = archive[name]
                 raws[int(number)][key] = value.tolist() if value.ndim == 0 or value.dtype.kind == "U" else value
-    return [raw.get("", raw) for raw in raws], expected
+        if any(raws):
+            return [raw.get("", raw) for raw in raws], predictor.prepare, expected
+        inputs = {spec["name"]: archive["input/" + spec["name"]] for spec in predictor.manifest["inputs"]}
+    samples = [{name: array[row : row + 1] for name, array in inputs.items()} for row in range(len(expected))]
+    return samples, lambda sample: (sample, None), expected
 
 
 def relative_error(outputs: np.ndarray, expected: np.ndarray) -> float:
@@ -45,9 +52,9 @@ def as_long_as(expected: np.ndarray, output: np.ndarray, manifest: Dict[str, Any
 
 
 def check(predictor: Predictor) -> Dict[str, Any]:
-    """From raw samples, so that this machine's NumPy is checked along with its engine."""
-    raws, expected = read_samples(predictor.folder)
-    each = (predictor.infer(predictor.prepare(raw)[0])[0] for raw in raws)
+    """From raw samples if there are any, so that this machine's NumPy is checked along with its engine."""
+    raws, prepare, expected = read_samples(predictor)
+    each = (predictor.infer(prepare(raw)[0])[0] for raw in raws)
     outputs = np.array([as_long_as(wanted, output, predictor.manifest) for wanted, output in zip(expected, each)])
     error, tolerance = relative_error(outputs, expected), predictor.manifest["tolerance"]
     return {

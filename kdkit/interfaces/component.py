@@ -29,6 +29,11 @@ class Component:
         """Files that its options name without being `Path`s. They are fingerprinted too."""
         return []
 
+    @classmethod
+    def former_defaults(cls, block: dict[str, Any]) -> dict[str, Any]:
+        """For a run that was saved before an option existed: the value with which it behaves as it did then."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Edge:

@@ -1,5 +1,6 @@
 """The `DataSource` interface: samples, their views, and how a device prepares them."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -47,15 +48,36 @@ class Samples:
     labelled: np.ndarray | None = None
     """False where the target is a placeholder, and the sample learns from teachers alone. By default all have one."""
     group_names: np.ndarray | None = None
-    """What the report calls each sample's group, if not by its number."""
+    """Each sample's group by name, which decides its split and is shown in the report. By default its number."""
+    source_digests: np.ndarray | None = None
+    """Like `digests`, but of what is in the sample's file, before any option changes it. They decide its split."""
 
     @cached_property
     def has_label(self) -> np.ndarray:
         return np.ones(len(self.ids), bool) if self.labelled is None else self.labelled
 
     @property
-    def identities(self) -> np.ndarray:
+    def contents(self) -> np.ndarray:
         return self.ids.astype(str) if self.digests is None else self.digests
+
+    @cached_property
+    def identities(self) -> np.ndarray:
+        """16 bytes for each sample, which stay when other samples come and go, or when it is renamed."""
+        keys = self.contents if self.source_digests is None else self.source_digests
+        if keys.dtype == "S16":
+            return keys
+        return np.array([hashlib.sha256(repr(key).encode()).digest()[:16] for key in keys.tolist()], "S16")
+
+    @cached_property
+    def group_labels(self) -> np.ndarray:
+        """Each sample's group as text, which is empty where it is unknown."""
+        if self.groups is None:
+            return np.full(len(self.ids), "")
+        return np.where(self.groups < 0, "", self.groups.astype(str) if self.group_names is None else self.group_names)
+
+    def equal_any(self, chosen: np.ndarray) -> np.ndarray:
+        """For each sample: whether it is one of the chosen ones, or a copy of one."""
+        return np.isin(self.identities, self.identities[chosen]) | np.isin(self.contents, self.contents[chosen])
 
 
 class DataSource(Component, ABC):
@@ -123,6 +145,17 @@ class DataSource(Component, ABC):
             target=to_device(self.samples.targets[rows], device),
             labelled=to_device(self.samples.has_label[rows], device),
         )
+
+    def synthetic_raw(self, generator: np.random.Generator) -> Any:
+        """A made-up sample in the form of `raw`, for a bundle's `check` and `bench`. It shows nothing of a real one.
+
+        Without it, the bundle holds made-up inputs of the network, and those commands leave the `Preparer` out.
+        """
+        return None
+
+    def fitted_options(self) -> dict[str, Any]:
+        """The values that it worked out from the data for options left at `auto`. A finished run keeps to them."""
+        return {}
 
     def caveats(self, rows: dict[str, np.ndarray]) -> list[str]:
         """What whoever reads a score on these splits should know."""

@@ -1,22 +1,26 @@
 """A recipe's reference to the user's own code: `package.module:function`, `file.py:function`, or a live object."""
 
-import sys
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import reduce
-from importlib import import_module, invalidate_caches
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property, reduce
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pydantic_core import core_schema
 
-from kdkit.errors import KdkitError, suggest
-from kdkit.source_files import import_path, modules_digest
+from kdkit.errors import KdkitError, first_few, located, suggest
+from kdkit.user_code.audit import Reads, recording
+from kdkit.user_code.digests import is_users_module, modules_digest, reads_digest
+from kdkit.user_code.imports import forget_edited_modules, has_namesakes, import_path, importing_from
 
 _LIVE = "<python>"
 _live_objects: dict[str, Any] = {}
+_reads: dict[tuple[ModuleType, str], Reads] = defaultdict(dict)
+"""By function, over all its calls: one that caches what it reads opens the file only once."""
 
 
 class Factory(str):
@@ -57,13 +61,19 @@ class Factory(str):
     def is_live(self) -> bool:
         return self.home == _LIVE
 
-    @property
+    @cached_property
     def _folder(self) -> Path:
-        return Path(self.home).parent if self.home.endswith(".py") else Path()
+        return (Path(self.home).parent if self.home.endswith(".py") else Path()).resolve()
 
     def module(self) -> ModuleType:
+        """As it was when this reference was first used, so that an edit during a run does not reach that run."""
+        return self._module
+
+    @cached_property
+    def _module(self) -> ModuleType:
+        forget_edited_modules()
         try:
-            with _importing_from(self._folder):
+            with importing_from(self._folder), recording({}):
                 return import_path(Path(self.home)) if self.home.endswith(".py") else import_module(self.home)
         except Exception as error:
             raise KdkitError(f"{self.home} cannot be imported: {type(error).__name__}: {error}") from error
@@ -83,29 +93,53 @@ class Factory(str):
     def call(self, **arguments: Any) -> Any:
         function = self.resolve()
         try:
-            with _importing_from(self._folder):
+            with nullcontext() if self.is_live else importing_from(self._folder):
                 return function(**arguments)
         except Exception as error:
-            raise KdkitError(f"{self} failed: {type(error).__name__}: {error}") from error
+            raise KdkitError(f"{self} failed: {located(error)}") from error
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        """Around its call, or its product's first use: the files that are read count towards `product_digest`."""
+        if self.is_live:
+            yield
+            return
+        with importing_from(self._folder), recording(reads := _reads[self._module, self.attribute]):
+            yield
+        first: Reads = vars(self).setdefault("_first_reads", {})
+        if changed := [path for path, state in reads.items() if first.setdefault(path, state) != state]:
+            raise KdkitError(f"{first_few(changed)}, which {self} reads, changed during this run; start it again")
+
+    def in_use(self) -> AbstractContextManager[None]:
+        """Around any later use of its product, which may import a helper whose name another folder has too."""
+        return importing_from(self._folder) if not self.is_live and has_namesakes(self._folder) else nullcontext()
+
+    def files_read(self) -> list[Path]:
+        return [] if self.is_live else list(_reads[self._module, self.attribute])
+
+    def product_digest(self, classes: set[type]) -> str:
+        """Covers what its source does not show: the files that it read, and the user's classes that it has used."""
+        if self.is_live:
+            return ""
+        with importing_from(self._folder):
+            modules = filter(is_users_module, {base.__module__ for kind in classes for base in kind.__mro__})
+            return modules_digest(*modules) + reads_digest(_reads[self._module, self.attribute])
 
     def identity(self) -> list[str]:
-        return [self.attribute] if self.is_live else [self.attribute, self._digest()]
+        return [self.attribute] if self.is_live else [self.attribute, self._digest]
 
+    @cached_property
     def _digest(self) -> str:
-        with _importing_from(self._folder):  # to find what it imports only when it is called
-            return modules_digest(self.module().__name__)
+        module = self._module
+        with importing_from(self._folder):  # to find what it imports only when it is called
+            return modules_digest(module.__name__)
 
     def anchored(self) -> str:
         """So that a saved recipe finds its file from any folder."""
         return f"{Path(self.home).resolve()}:{self.attribute}" if self.home.endswith(".py") else str(self)
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return type(self), (str(self),)
 
-@contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """As `python -m` would; a console script has no such folder on its path."""
-    sys.path.append(entry := str(folder.resolve()))
-    invalidate_caches()
-    try:
-        yield
-    finally:
-        sys.path.remove(entry)
+    def __deepcopy__(self, _: object) -> Factory:
+        return self

@@ -1,17 +1,22 @@
 """Teachers, students, and the architectures that serve as either."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import torch
 from torch import Tensor, nn
 
-from kdkit.errors import KdkitError
+from kdkit.errors import KdkitError, located
 from kdkit.interfaces.component import Component
 from kdkit.interfaces.values import Batch, DataSpec, Output, OutputShape
 from kdkit.maths.alignment import as_vector
 from kdkit.maths.layers import Ending, Layer, tapped
+from kdkit.maths.precision import Float32Outputs
+from kdkit.maths.probabilities import LastActivation, OutputKind, as_logits
 
 FIND = "?"
 """As a `head_layer`: found by running the model."""
@@ -25,6 +30,9 @@ class Network(Component, nn.Module, ABC):
 
     ending: Ending = "head"
     """What it makes of that layer's output. kdkit finds out when it finds the layer."""
+
+    output_kind: OutputKind = "logits"
+    """What `forward` gives. kdkit finds out from the values, and turns probabilities into logits."""
 
     pretrained: ClassVar[bool] = False
     """True if it brings its own weights, so that a recipe need give no `checkpoint`. An option may have this name."""
@@ -51,13 +59,40 @@ class Network(Component, nn.Module, ABC):
 
     def __call__(self, batch: Batch) -> Output:
         """`forward`, with the tapped layers and whatever its head makes of them."""
+        is_rounded = self.data.needs_full_precision and torch.is_autocast_enabled(batch.target.device.type)
+        with (
+            self.explaining_failure(batch),
+            Float32Outputs(self.data.outputs) if is_rounded else nullcontext(),
+            tapped(self.bare(), self.taps) as found,
+        ):
+            output: Output = super().__call__(batch)
+        if self.output_kind != "logits":
+            output = replace(output, logits=as_logits(output.logits, self.output_kind))
         if not self.taps:
-            return super().__call__(batch)
-        with tapped(self.bare(), self.taps) as found:
-            output = super().__call__(batch)
+            return output
         output = replace(output, features=output.features | found)
         head = self.head() if self.head_layer else None
         return head.extend(output) if isinstance(head, Head) and head.reads else output
+
+    @contextmanager
+    def explaining_failure(self, batch: Batch) -> Iterator[None]:
+        try:
+            yield
+        except KdkitError:
+            raise
+        except Exception as error:
+            inputs = batch.inputs if isinstance(batch.inputs, dict) else {"its input": batch.inputs}
+            given = ", ".join(f"{name} as {tensor.dtype} {list(tensor.shape)}" for name, tensor in inputs.items())
+            samples = "one sample" if len(batch) == 1 else f"{len(batch)} samples"
+            raise KdkitError(f"the model '{self.name}' fails on {samples}, given {given}: {located(error)}") from error
+
+    def files_read(self) -> list[Path]:
+        """Those that it was made from, beyond what its options name. kdkit looks for earlier runs among them."""
+        return []
+
+    def fingerprint(self) -> str:
+        """A digest of whatever decides its outputs beyond its source, its options and its pretrained weights."""
+        return ""
 
     def bare(self) -> nn.Module:
         """The module whose weights are saved and loaded."""
@@ -135,16 +170,15 @@ class Architecture(Teacher, Student):
 
     def deployed(self) -> nn.Module:
         is_plain = type(self).predict is Architecture.predict and self.ending != "squashed"
-        return self.module if is_plain else _Predicting(self)
+        return self.module if is_plain and self.output_kind == "logits" else _Predicting(self)
 
     def logits(self, inputs: Any) -> Tensor:
-        """From before a final softmax or sigmoid, unless quantities are predicted, which may well lie from 0 to 1."""
-        if self.ending != "squashed" or self.data.task_kind == "quantities":
+        """From before a final softmax or sigmoid."""
+        if self.ending != "squashed":
             return self.predict(inputs)
-        found: list[Tensor] = []
-        with self.head().register_forward_hook(lambda *call: found.append(call[2].clone())):
-            self.predict(inputs)
-        return found[-1]
+        with LastActivation() as activation:
+            outputs = self.predict(inputs)
+        return activation.logits_of(outputs)
 
     def pooled(self, head_input: Tensor) -> Tensor:
         """The feature of that name. Override this if the head reads positions that must not be averaged."""
@@ -152,7 +186,7 @@ class Architecture(Teacher, Student):
 
     def forward(self, batch: Batch) -> Output:
         if self.head_layer in (None, FIND):
-            logits = self.predict(batch.inputs)
+            logits = self.logits(batch.inputs)
             return Output(logits, {"pooled": as_vector(logits)})
         features: dict[str, Tensor] = {}
         with self.head().register_forward_pre_hook(lambda _, inputs: features.update(pooled=self.pooled(inputs[0]))):
@@ -165,7 +199,7 @@ class _Predicting(nn.Module):
         self.network = network
 
     def forward(self, inputs: Any) -> Tensor:
-        return self.network.logits(inputs)
+        return as_logits(self.network.logits(inputs), self.network.output_kind)
 
 
 class Head(Component, nn.Module, ABC):

@@ -80,6 +80,11 @@ class Task(Component, ABC):
         """The most that a model which knows nothing would plausibly score on these targets, if that can be said."""
         return None
 
+    def is_guessing(self, scores: dict[str, float], answers: dict[str, np.ndarray], targets: np.ndarray) -> bool:
+        """Whether a model with these scores and `answers` shows no more skill than one that knows nothing."""
+        guess = self.guessing_score(targets)
+        return guess is not None and not scores[self.metric] > guess
+
     def deployment(self, student: Student, exam: Exam) -> tuple[nn.Module, Task]:
         """The module to export, and the task that decodes and checks it. `student` may be altered."""
         return student.deployed(), self

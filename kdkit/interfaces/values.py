@@ -40,6 +40,11 @@ class DataSpec:
     def outputs(self) -> int:
         return max(1, len(self.classes))
 
+    @property
+    def needs_full_precision(self) -> bool:
+        """Quantities have any scale and offset: bfloat16 would round the year 2003 to 2000."""
+        return self.task_kind == "quantities"
+
     def rendering_for(self, native: Mapping[str, Any]) -> dict[str, Any]:
         """For a model whose weights expect `native`, as far as this data can be rendered in those terms."""
         return self.rendering | {key: native[key] for key in native if key in self.rendering} | self.asked

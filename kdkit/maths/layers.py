@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 type Shape = tuple[int, ...]
 type Ending = Literal["head", "squashed", "other"]
-"""Whether a model gives what its head does, a softmax or a sigmoid of that, or anything else."""
+"""Whether a model gives what its head does, ends in a softmax or a sigmoid, or does anything else."""
 
 MOST_SPECIAL_TOKENS = 8  # class, distillation and register tokens, which come before the patches
 STAGES_OF_A_FLAT_MODEL = 4
@@ -157,10 +157,10 @@ def _head_among(candidates: list[tuple[str, nn.Module, Tensor]], logits: Any) ->
     fitting = [(name, layer, x) for name, layer, x in reversed(candidates) if x.shape[:2] == logits.shape]
     for name, layer, x in fitting:
         if isinstance(layer, nn.Linear) and x.dim() == 2:
-            if torch.allclose(x, logits):
+            if torch.equal(x, logits):
                 return name, "head"
-            if any(torch.allclose(squashed, logits) for squashed in (x.softmax(1), x.sigmoid())):
-                return name, "squashed"
+            if any(torch.allclose(made, logits.to(x.dtype)) for made in (x, x.softmax(1), x.sigmoid())):
+                return name, "other"
     is_last = fitting and fitting[0][0] == candidates[-1][0]
     is_head = is_last and (fitting[0][2].dim() == 2 or isinstance(fitting[0][1], nn.Conv2d))
     return fitting[0][0] if is_head else None, "other"

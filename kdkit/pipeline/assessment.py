@@ -24,6 +24,8 @@ def assess_frozen(plan: Plan, name: str, weights: Path | None, answers: Path) ->
     profile = plan.profiles[name]
     if profile.shape.logits is None and plan.task.learns_from_labels:
         return {"features_only": profile.why_features_only or True}
+    if plan.task.learns_from_labels and not plan.data.has_labels:
+        return {}
 
     def fill(folder: Path) -> None:
         with plan.crew.together(plan, plan.recipe.run.train.devices, "score_frozen", name, weights):
@@ -84,15 +86,25 @@ def _require_expected(plan: Plan, name: str, scores: dict[str, Scores]) -> None:
 
 def _guessing(exam: Exam, scores: dict[str, Scores]) -> str | None:
     """The evidence that it does no better than chance, if there is any."""
-    metric, guess = exam.task.metric, exam.task.guessing_score(exam.targets("val"))
-    if guess is None or ("val" in scores and scores["val"][metric] > guess):
+    task, metric = exam.task, exam.task.metric
+
+    def is_guessing(split: str, scored: Scores) -> bool:
+        return task.is_guessing(scored, exam.answers.get(split, {}), exam.targets(split))
+
+    if not task.learns_from_labels or ("val" in scores and not is_guessing("val", scores["val"])):
         return None
-    if "val" in scores and len(exam.rows("val")) >= ENOUGH_TO_JUDGE:
+    if "val" in scores and _is_enough_to_judge(exam.targets("val")):
         return f"scores {metric} {scores['val'][metric]:.4f} on validation data, no better than guessing"
     if not len(exam.rows("train")):
         return None
     exam.data = copy.copy(exam.data)
     exam.data.rows = exam.data.rows | {"train": np.random.default_rng(0).permutation(exam.rows("train"))[:1000]}
-    if (score := exam.score("train")[metric]) > (exam.task.guessing_score(exam.targets("train")) or 0):
+    if not is_guessing("train", scored := exam.score("train")):
         return None
-    return f"scores {metric} {score:.4f} even on training data, no better than guessing"
+    return f"scores {metric} {scored[metric]:.4f} even on training data, no better than guessing"
+
+
+def _is_enough_to_judge(targets: np.ndarray) -> bool:
+    """Where nearly all targets are one class, it is the others that have to be many."""
+    others = len(targets) - np.bincount(targets).max() if targets.ndim == 1 and targets.dtype.kind == "i" else np.inf
+    return bool(len(targets) >= ENOUGH_TO_JUDGE and others >= ENOUGH_TO_JUDGE / 4)

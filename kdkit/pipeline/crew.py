@@ -21,7 +21,7 @@ import torch
 from torch import distributed
 
 from kdkit.errors import KdkitError, first_few
-from kdkit.files import write_text
+from kdkit.files import write_json
 from kdkit.launchers import Launch, find_meeting_point, own_gpu_first
 from kdkit.maths import ranks
 from kdkit.progress import say
@@ -93,7 +93,7 @@ class Crew:
 
     def _hire(self, plan: Plan, size: int) -> None:
         folder, threads = Path(self._resources.enter_context(tempfile.TemporaryDirectory())), torch.get_num_threads()
-        write_text(folder / "recipe.yaml", plan.recipe.to_yaml())
+        write_json(folder / "recipe.json", plan.recipe.resolved())
         torch.set_num_threads(max(1, threads // size))
         self._resources.callback(torch.set_num_threads, threads)
         if sys.platform == "linux":

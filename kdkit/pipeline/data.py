@@ -1,6 +1,7 @@
 """A data source with its splits and seeded views."""
 
 import copy
+import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +11,11 @@ import numpy as np
 import torch
 
 from kdkit.errors import KdkitError
-from kdkit.interfaces.data_source import DataSource, Workspace
+from kdkit.interfaces.data_source import DataSource, Samples, Workspace
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch
 from kdkit.maths.draws import Draws
-from kdkit.pipeline.splits import split_rows, with_fold
+from kdkit.pipeline.splits import HELD_OUT, Splits, split_for_training, with_fold
 from kdkit.recipe.document import Document
 from kdkit.recipe.model import Choice
 from kdkit.recipe.problems import Problems
@@ -24,9 +25,12 @@ from kdkit.store.fingerprint import fingerprint
 INFERENCE_BATCH = 32
 CPU = torch.device("cpu")
 
+type Splitter = Callable[[Samples, dict[str, float], int, bool], Splits]
+"""Takes the samples, the held-out shares, the seed, and whether the task learns from labels."""
+
 
 class Data:
-    def __init__(self, choice: Choice, store: Store, task: type[Task], trained_on: np.ndarray | None = None) -> None:
+    def __init__(self, choice: Choice, store: Store, task: type[Task], split: Splitter = split_for_training) -> None:
         test_share = choice.component.test_share if choice.slot.test_share is None else choice.slot.test_share
         share = {"val": choice.slot.validation_share, "test": test_share}
         self.seed: int = choice.slot.seed
@@ -45,13 +49,14 @@ class Data:
         if fold := choice.slot.fold:
             self.source.samples = samples = with_fold(samples, fold, self.seed, self.source.group_noun)
         self.spec = replace(self.source.spec, task_kind=task.kind)
-        self.rows, self.duplicates = split_rows(samples, share, self.seed, trained_on, by_label)
+        splits = split(samples, share, self.seed, by_label)
+        self.rows, self.duplicates = splits.rows, splits.copies
         self.source.training_rows = self.rows["train"]
         self.supervised_rows = self.labelled("train") if by_label else self.rows["train"]
         """What a model without teachers can learn from."""
-        self._unrendered = fingerprint(
-            choice.identity(), self.source.contents, self.seed, share, fold, by_label, task.kind, task.views_per_sample
-        )
+        self.split_digest = fingerprint([hashlib.sha256(rows.data).hexdigest() for rows in self.rows.values()])
+        viewed = [self.seed, by_label, task.kind, task.views_per_sample]
+        self._unrendered = fingerprint(choice.identity(), self.source.contents, self.split_digest, viewed)
         self._render(self.spec.rendering)
 
     def rendered(self, rendering: dict[str, Any]) -> Data:
@@ -81,15 +86,20 @@ class Data:
     def plain(self, rows: np.ndarray, device: torch.device = CPU) -> Batch:
         return self.source.batch(rows, None, device)
 
-    def example(self, rendering: dict[str, Any]) -> Batch:
-        """A batch of one."""
-        return self.rendered(rendering).plain(np.concatenate(list(self.rows.values()))[:1])
+    def example(self, rendering: dict[str, Any], count: int = 1) -> Batch:
+        """Up to `count` samples, from all over the training split if there is one."""
+        rows = next(rows for rows in self.rows.values() if len(rows))
+        return self.rendered(rendering).plain(rows[:: max(1, len(rows) // count)][:count])
 
     def viewed(self, rows: np.ndarray, view: int | np.ndarray, device: torch.device = CPU, copies: int = 1) -> Batch:
         """`copies` different views of each row, for tasks that compare them."""
         views = (np.broadcast_to(view, len(rows)) * copies + np.arange(copies)[:, None]).ravel()
         rows = np.tile(rows, copies)
         return self.source.batch(rows, Draws(self.seed, rows, views, device), device)
+
+    @property
+    def has_labels(self) -> bool:
+        return bool(self.source.samples.has_label.any())
 
     def labelled(self, split: str) -> np.ndarray:
         return self.rows[split][self.source.samples.has_label[self.rows[split]]]
@@ -102,8 +112,13 @@ class Data:
             "unlabelled": len(self.rows["train"]) - len(self.labelled("train")),
             "duplicates_left_out": self.duplicates,
             "group_noun": self.source.group_noun,
-            "caveats": self.source.caveats(self.rows),
+            "caveats": [*self.source.caveats(self.rows), *self._unscored()],
         }
+
+    def _unscored(self) -> list[str]:
+        samples = self.source.samples
+        count = (np.isin(samples.splits, HELD_OUT) & ~samples.has_label).sum() if self.has_labels else 0
+        return [f"Held-out samples that are not scored, having no label or a negative one: {count}."] if count else []
 
 
 def in_batches(rows: np.ndarray, size: int = INFERENCE_BATCH) -> Iterator[np.ndarray]:

@@ -1,10 +1,8 @@
 """`kdkit.distill`: plain modules and datasets, written into a recipe and sent through the same flow."""
 
 import os
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from torch import nn
@@ -69,7 +67,5 @@ def distill(
             "train": train,
         }
         # Live objects have no fingerprint, so nothing that is stored for them could ever be found again.
-        (root := Store().root).mkdir(parents=True, exist_ok=True)
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=root, ignore_cleanup_errors=True))
-        result = run_in(Store(Path(scratch)), recipe | keys, (), out)
-        return SavedRun(result["run"], trust=True).network().bare(), result
+        result = run_in(stack.enter_context(Store().scratch("kdkit.distill")), recipe | keys, (), out)
+        return SavedRun(result["run"], trust=True).module(), result

@@ -10,6 +10,7 @@ from typing import Any
 
 from kdkit import progress
 from kdkit.errors import KdkitError
+from kdkit.files import read_json
 from kdkit.maths import ranks
 from kdkit.pipeline import jobs
 from kdkit.pipeline.assessment import score_frozen, score_student
@@ -55,7 +56,7 @@ def _exit_with_the_first_process() -> None:
 def _help(folder: Path, rank: int, size: int) -> None:
     threading.Thread(target=_exit_with_the_first_process, daemon=True).start()
     with progress.muted():
-        plan = Plan(load_recipe(folder / "recipe.yaml"), Store())
+        plan = Plan(load_recipe(read_json(folder / "recipe.json")), Store())
     os.write(sys.stdout.fileno(), b"\n" + READY)
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe from here on
     with Crew():

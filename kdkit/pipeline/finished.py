@@ -22,13 +22,14 @@ from kdkit.pipeline.saved import PathLike, SavedRun
 from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.splits import SPLITS
 from kdkit.recipe.model import Choice
+from kdkit.report.record import RunRecord
 from kdkit.report.writing import conclude
 from kdkit.training.hardware import choose_device
 
 
 def load(run: PathLike, model: str = "student", plugins: Sequence[PathLike] = (), trust: bool = False) -> nn.Module:
     """The bare module, in eval mode. `model` is `student`, `baseline` or `teachers/<name>`."""
-    return SavedRun(run, plugins, trust).network(model).bare()
+    return SavedRun(run, plugins, trust).module(model)
 
 
 def evaluate(
@@ -58,11 +59,14 @@ def evaluate(
             }
         }
     saved = SavedRun(run, plugins, trust, overrides)
+    if not (models or saved.folder.weights("student").is_file()):
+        raise KdkitError(f"{saved.folder.path} has no trained student yet; run its recipe again to finish it")
     samples = saved.data()
+    saved.require_same_scores()
     task, filled = saved.task(samples), [split for split in SPLITS if len(samples.rows[split])]
     if not splits and not {"val", "test"} & set(filled):
         raise KdkitError("the run was trained on every sample of this data, so none can be scored as held out")
-    if task.learns_from_labels and not samples.source.samples.has_label.any():
+    if task.learns_from_labels and not samples.has_labels:
         raise KdkitError("this data has no labels to score against")
     for split in set(splits) - set(filled):
         raise KdkitError(f"the data has no '{split}' samples; {suggest(split, filled)}")
@@ -116,18 +120,22 @@ def deploy(
     python: str = "python3",
     plugins: Sequence[PathLike] = (),
     trust: bool = False,
-    model: str = "student",
+    model: str | None = None,
 ) -> dict[str, Any]:
     """One more bundle, with its entry added to `result.json`.
 
-    `overrides` are the deployer's options, `data.*`, or those of `task.*` that change no weight.
+    `overrides` are the deployer's options, `data.*`, or those of `task.*` that change no weight. `model` is by
+    default the student, or the model of the bundle that `to` names.
     """
     changes = [override for override in overrides if override.startswith(("data.", "task."))]
-    saved = SavedRun(run, plugins, trust, changes)
-    if not (folder := saved.folder).result.is_file():
-        raise KdkitError(f"{folder.path} is not finished; run its recipe again first")
-    choice = saved.deployer(to, [override for override in overrides if override not in changes])
+    options, record = [override for override in overrides if override not in changes], RunRecord(Path(run))
+    named: dict[str, Any] = next((e for e in record.result["deploy"] if Path(to).name == Path(e["path"]).name), {})
+    if Path(to).name != to or to != named.get("use"):  # it names one bundle, whose model and data stay
+        model, changes = model or named.get("model"), [*named.get("changes", []), *changes]
+    model, saved, folder = model or "student", SavedRun(run, plugins, trust, changes), record.folder
+    choice = saved.deployer(named.get("options", {"use": to}), to, options)
     data = saved.data()
+    saved.require_same_scores()
     if not all(len(data.rows[split]) for split in ("train", "val")):
         raise KdkitError("deploying needs the run's own data, with its training and validation samples")
     if board := Board(host, ssh_options, python) if host else None:
@@ -135,8 +143,7 @@ def deploy(
     network = saved.network(model, data)
     if not hasattr(network, "deployed"):
         raise KdkitError(f"'{network.name}' serves only as a teacher, and cannot be exported")
-    # With other task options, the data may be what a part of the model is fitted on.
-    what = {"model": model, "changes": sorted(changes) if any(c.startswith("task.") for c in changes) else []}
+    what = {"model": model, "changes": sorted({change.partition("=")[0]: change for change in changes}.values())}
     with folder.locked():
         result = read_json(folder.result)
         entries = {entry["path"]: entry for entry in result["deploy"]}

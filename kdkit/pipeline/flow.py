@@ -11,29 +11,30 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 import kdkit
 from kdkit.deployment.deploy import Subject, deploy, try_deployers
 from kdkit.errors import KdkitError, import_extra
-from kdkit.files import copy_file, replacing, write_arrays, write_json, write_text
+from kdkit.files import copy_file, write_arrays, write_json, write_text
 from kdkit.hooks import Event
 from kdkit.interfaces.networks import Network, Teacher
 from kdkit.launchers import Launch, launch
 from kdkit.pipeline import jobs
 from kdkit.pipeline.assessment import assess_frozen, assess_peer, score_student
+from kdkit.pipeline.code_record import record_code
 from kdkit.pipeline.crew import Crew
 from kdkit.pipeline.duties import serve
 from kdkit.pipeline.exhaustion import explaining_exhaustion
 from kdkit.pipeline.plan import STUDENT, Plan
 from kdkit.pipeline.run_folder import FORMAT, SAMPLES, RunFolder
 from kdkit.pipeline.saved import Joined
+from kdkit.pipeline.stored_splits import store_splits
 from kdkit.pipeline.tensorboard import TensorBoard, replay_into_tensorboard
 from kdkit.pipeline.trained import Job, Trained, obtain_trained
 from kdkit.pipeline.view_count import choose_views
 from kdkit.progress import say, warn_once
-from kdkit.recipe.document import RecipeSource
+from kdkit.recipe.document import RecipeSource, read_document
 from kdkit.recipe.model import numbered
 from kdkit.recipe.validation import load_recipe
 from kdkit.report.writing import conclude
@@ -141,8 +142,23 @@ class _Run:
             "versions": {"kdkit": kdkit.__version__, "python": platform.python_version()}
             | {package: version(package) for package in ("torch", "numpy", "onnx")},
         }
+        self._record_code()
         write_json(self.folder.result, result)
         return result
+
+    def _record_code(self) -> None:
+        plan, recipe, weights = self.plan, self.recipe, self.folder.weights
+        students = [name for name in ("student", "baseline") if weights(name).is_file() and recipe.student.users_code()]
+        models: dict[str, Network] = {name: plan.student(weights(name)) for name in students}
+        for name, teacher in recipe.teachers.items():
+            if (
+                weights(model := f"teachers/{name}").is_file()
+                and teacher.users_code()
+                and teacher.component.kind == "frozen"
+            ):
+                models[model] = plan.teacher(name, weights(model))
+        code = [choice.users_code() for choice in (recipe.data, recipe.task, recipe.student)]
+        record_code(self.folder, fingerprint(code), models)
 
     def _deploy_missing(self, result: dict[str, Any]) -> None:
         """One deployer's failure is recorded, and does not stop the others."""
@@ -230,11 +246,12 @@ class _Run:
 
     def _open_folder(self, views: int | None) -> None:
         folder, data, hardware = self.folder, self.plan.data, self.plan.hardware
-        write_json(folder.record, {"format": FORMAT, "parts": self.parts, "views": views, "data": asdict(data.spec)})
+        about = {"views": views, "data": asdict(data.spec), "fitted": data.source.fitted_options()}
+        write_json(folder.record, {"format": FORMAT, "parts": self.parts, **about})
         write_text(folder.recipe, self.recipe.to_yaml())
+        read_document(folder.recipe)  # one that is too large to read back is refused before any training
         write_text(folder.metrics, "")  # each training replays the epochs that it has behind it
-        with replacing(folder.trained_on) as scratch, scratch.open("wb") as file:
-            np.save(file, data.source.samples.identities[data.rows["train"]])
+        store_splits(folder, data.source.samples, data.rows, self.plan.lineage.seen)
         counts = ", ".join(f"{len(rows)} {split}" for split, rows in data.rows.items())
         say(f"Run {self.folder.path}, on {hardware.device.type}")
         if hardware.device.type != "cpu":

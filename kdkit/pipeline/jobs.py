@@ -15,7 +15,6 @@ from kdkit.recipe.slots import Training
 from kdkit.store.contents import path_digest
 from kdkit.store.fingerprint import by_contents, fingerprint
 from kdkit.training.fit import Trainer
-from kdkit.training.hardware import choose_hardware
 from kdkit.training.objective import Objective
 
 # A teacher trains on views far beyond the student's, so what it passes on is not an answer it has memorised.
@@ -31,7 +30,7 @@ def teacher_job(plan: Plan, name: str) -> Job:
     data, task = profile.data, task_choice.component(task_choice.options, profile.data.spec)
 
     def make_trainer(may_store: bool = True) -> Trainer:
-        hardware, network = choose_hardware(training, profile.size["flops"]), plan.teacher(name)
+        hardware, network = plan.hardware_for(name, training), plan.teacher(name)
         network.taps = {layer: network.taps[layer] for layer in _read_by_head(network)}
         rows = data.labelled("train") if task.learns_from_labels else data.rows["train"]
         views = ViewFeed(data, rows, hardware.device, task.views_per_sample, _TEACHER_VIEWS * (1 + seed % 1000))

@@ -1,31 +1,43 @@
 """Builds a recipe's models: the architecture, then its head, then its weights."""
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from kdkit.errors import KdkitError
-from kdkit.interfaces.networks import Network, Student, Teacher
+from kdkit.interfaces.networks import FIND, Network, Student, Teacher
 from kdkit.interfaces.values import Batch, DataSpec
 from kdkit.pipeline.heads import fit_head, with_fitting_head
+from kdkit.pipeline.measuring import look_inside
+from kdkit.pipeline.output_kinds import settle_output_kind
 from kdkit.recipe.model import Choice
 from kdkit.store.fingerprint import by_contents
 from kdkit.text_tables import read_names
 from kdkit.weights import Weights, load_exactly, read_weights, snapshot, strip_wrappers
 
-type Example = Callable[[dict[str, Any]], Batch]
-"""One sample, in the given rendering."""
+type Example = Callable[[dict[str, Any], int], Batch]
+"""Up to so many samples, in the given rendering."""
 
 
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
+    states = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            np.random.seed(seed % 2**32)
+            random.seed(seed)
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
 def build_network(
@@ -45,7 +57,9 @@ def build_network(
         network: Network = choice.component(choice.options, replace(data, asked=asked | choice.slot.input))
         if student and isinstance(network, Teacher):
             network.attach(student)
-        sample = example(network.rendering) if example else _blank(origin.get("example"))
+        samples = partial(example, network.rendering) if example else partial(made_up_batch, origin.get("example", {}))
+        sample = samples(1) if example or origin.get("example") else None
+        finds_head = network.head_layer == FIND
         network.origin = _origin(choice, network, sample)
         mismatch = f"{path or 'its own weights'} does not fit '{choice.name}' as this recipe sets it up:"
         if tensors is not None:
@@ -64,6 +78,10 @@ def build_network(
             load_exactly(network.bare(), with_fitting_head(network, tensors) if head_is_spare else tensors, mismatch)
         if will_train:
             network.classes = None  # they are the data's from here on
+        if sample:
+            if finds_head and network.ending == "head" and tensors is not None:
+                network.ending = look_inside(network, sample).ending  # a later layer may have started as the identity
+            settle_output_kind(network, samples, is_trained=not choice.is_trained)
     return network
 
 
@@ -89,8 +107,10 @@ def _origin(choice: Choice, network: Network, sample: Batch | None) -> dict[str,
     return decisive | data.details | {"classes": data.classes, "rendering": network.rendering, "example": example}
 
 
-def _blank(example: dict[str, list[Any]] | None) -> Batch | None:
-    if not example:
-        return None
-    inputs = {name: torch.ones(shape, dtype=getattr(torch, dtype)) for name, (dtype, *shape) in example.items()}
+def made_up_batch(example: dict[str, list[Any]], count: int) -> Batch:
+    """Seeded inputs like the `example` in a model's origin: floats from 0 to 1, and other numbers all 1."""
+    generator, inputs = torch.Generator().manual_seed(0), {}
+    for name, (dtype, _, *shape) in example.items():
+        ones = torch.ones(count, *shape, dtype=getattr(torch, dtype))
+        inputs[name] = ones.uniform_(generator=generator) if ones.is_floating_point() else ones
     return Batch.of(inputs.get("", inputs))

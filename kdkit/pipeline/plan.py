@@ -1,9 +1,11 @@
 """What a run will do, worked out from one small batch. Whatever can be refused before training is refused here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,16 +13,19 @@ from kdkit.errors import KdkitError, blaming
 from kdkit.interfaces.networks import Student, Teacher
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Shapes
+from kdkit.pipeline.agreement import ScoredByAgreement
 from kdkit.pipeline.crew import Crew
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
+from kdkit.pipeline.lineage import Lineage
 from kdkit.pipeline.networks import build_network, seeded
 from kdkit.pipeline.profiles import Profile, profile_student, profile_teacher
 from kdkit.pipeline.teacher_outputs import LiveTeacher
 from kdkit.recipe.model import Recipe
+from kdkit.recipe.slots import Training
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
-from kdkit.training.hardware import choose_hardware
+from kdkit.training.hardware import Hardware, choose_hardware
 from kdkit.training.objective import Objective, Term
 
 STUDENT = ""  # the one name that no teacher can have
@@ -32,12 +37,24 @@ class Models:
     def __init__(self, recipe: Recipe, store: Store) -> None:
         self.recipe = recipe
         self.store = store
-        self._data = data = Data(recipe.data, store, recipe.task.component)
-        _check_enough_data(recipe, data)
-        self.task: Task = recipe.task.component(recipe.task.options, data.spec)
         self.reads: dict[str, list[str]] = {}
         """For each teacher and `STUDENT`: the features and layers that strategies read."""
         self.profiles: dict[str, Profile] = {}
+        self.lineage = Lineage(recipe.data)
+        for name, choice in {STUDENT: recipe.student, **recipe.teachers}.items():
+            self.lineage.add(_described(name), choice.files())
+        self._measure()
+        known = len(self.lineage)
+        for name, profile in self.profiles.items():
+            self.lineage.add(_described(name), profile.files_read)
+        if len(self.lineage) > known:  # a factory has loaded an earlier run's model, which may change the splits
+            self._measure()
+
+    def _measure(self) -> None:
+        recipe = self.recipe
+        self._data = data = Data(recipe.data, self.store, recipe.task.component, self.lineage.split)
+        _check_enough_data(recipe, data)
+        self.task: Task = recipe.task.component(recipe.task.options, data.spec)
         with blaming("student"):
             student = self.student()
             if recipe.run.train.freeze:
@@ -46,7 +63,7 @@ class Models:
         self.data = self.profiles[STUDENT].data
         self.task.check(data.source.samples.targets[data.labelled("train")], tuple(output.logits.shape[1:]))
         for name, choice in recipe.teachers.items():
-            with blaming(f"teacher '{name}'"):
+            with blaming(_described(name)):
                 teacher = self.teacher(name)
                 if choice.slot.train and choice.slot.train.freeze:
                     teacher.head()
@@ -77,21 +94,35 @@ class Plan(Models):
     def __init__(self, recipe: Recipe, store: Store, crew: Crew | None = None) -> None:
         super().__init__(recipe, store)
         self.crew = crew or Crew()
-        self.hardware = choose_hardware(recipe.run.train, self.profiles[STUDENT].size["flops"])
+        self.hardware = self.hardware_for(STUDENT, recipe.run.train)
         for name, teacher in recipe.teachers.items():
             if teacher.slot.train:  # refuses a device or precision that this machine lacks
-                choose_hardware(teacher.slot.train, self.profiles[name].size["flops"])
+                self.hardware_for(name, teacher.slot.train)
         self._check_processes()
         self._check_logit_teachers()
         self.reads = self._gather_reads()
         for name in recipe.teachers if recipe.strategies else ():
             if (reason := self.profiles[name].why_features_only) and not self.reads[name]:
                 raise KdkitError(_of_no_use(name, reason))
+        if self.task.learns_from_labels and not self.data.has_labels:
+            self.task = cast("Task", ScoredByAgreement(self.task, self._references()))
+
+    def hardware_for(self, name: str, training: Training) -> Hardware:
+        return choose_hardware(training, self.profiles[name].size["flops"], self.data.spec.needs_full_precision)
+
+    def _references(self) -> list[Callable[[], LiveTeacher]]:
+        """The teachers that a student without labels is compared with."""
+        for name, teacher in self.recipe.teachers.items():
+            if teacher.slot.expect:
+                raise KdkitError(f"teacher '{name}' has no score to `expect`, since the data has no labels")
+        if names := [name for name in self.teachers_of_kind("frozen", "lookup") if self.profiles[name].shape.logits]:
+            return [partial(self.live_teacher, name, None) for name in names]
+        raise KdkitError("the data has no labels, so the student needs a trained teacher that gives logits")
 
     def fingerprints(self) -> dict[str, str]:
         """One for each part of the recipe, with what that part reads: together, which run this is."""
         read = {f"teachers.{name}" if name else "student": p.own_weights for name, p in self.profiles.items()}
-        read["data"] = self.data.source.contents or ""
+        read["data"] = f"{self.data.source.contents} {self.data.split_digest}"
         return {key: fingerprint(block, read.get(key)) for key, block in self.recipe.identities().items()}
 
     def _check_processes(self) -> None:
@@ -125,7 +156,7 @@ class Plan(Models):
                     wanted = dict.fromkeys(self._shapes().feature_teachers, wanted) if wanted else {}
                 for name, features in {STUDENT: term.strategy.student_reads, **wanted}.items():
                     for feature in features:
-                        self.profiles[name].shape.of(feature, f"teacher '{name}'" if name else "the student")
+                        self.profiles[name].shape.of(feature, _described(name))
                         reads[name].add(feature)
         return {name: sorted(features) for name, features in reads.items()}
 
@@ -143,7 +174,9 @@ class Plan(Models):
 
     def live_teacher(self, name: str, weights: Path | None) -> LiveTeacher:
         profile = self.profiles[name]
-        hardware = choose_hardware(self.recipe.run.train, profile.size["flops"])
+        hardware = self.hardware_for(name, self.recipe.run.train)
+        if self.data.spec.needs_full_precision:  # what it teaches must be what it was scored on
+            hardware = replace(hardware, precision="fp32")
         return LiveTeacher(name, self.teacher(name, weights), self.reads[name], hardware, profile.data, profile.aligned)
 
     def distillation(self) -> Objective:
@@ -185,7 +218,19 @@ class Plan(Models):
         total.backward()
 
 
+def _described(name: str) -> str:
+    return f"teacher '{name}'" if name else "the student"
+
+
 def _check_enough_data(recipe: Recipe, data: Data) -> None:
+    if len(contents := data.source.samples.contents) > 1 and (contents == contents[0]).all():
+        raise KdkitError(
+            f"data: all {len(contents)} samples are the same once they are read, so none can be told apart"
+        )
+    if recipe.task.component.learns_from_labels and not data.has_labels and not data.spec.classes:
+        raise KdkitError(
+            f"data: no sample has a label, and nothing names the outputs that the task '{recipe.task.name}' is to learn"
+        )
     learns_alone = not recipe.strategies or recipe.run.baseline or any(t.slot.train for t in recipe.teachers.values())
     train = len(data.supervised_rows if learns_alone else data.rows["train"])
     if train < 2 or not len(data.rows["val"]):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from kdkit.errors import KdkitError, first_few
 from kdkit.interfaces.networks import Head, Network, Teacher
@@ -24,6 +25,7 @@ class Profile:
     """In this model's rendering."""
     own_weights: str
     """A digest of what no option covers: its layers as built, and the weights that it brings itself."""
+    files_read: list[Path]
     columns: list[int] | None = None
     """Which of a teacher's logits are the data's classes, if not all and in order."""
     why_features_only: str | None = None
@@ -37,7 +39,9 @@ class Profile:
 def profile_student(student: Network, choice: Choice, data: Data) -> tuple[Profile, Output]:
     sample = data.example(student.rendering)
     output, shape, size = measure(student, sample, partial(student, sample))
-    return Profile(size, shape, data.rendered(student.rendering), _own_weights(student, choice)), output
+    return Profile(
+        size, shape, data.rendered(student.rendering), _own_weights(student, choice), student.files_read()
+    ), output
 
 
 def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Output, by_label: bool) -> Profile:
@@ -49,7 +53,9 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
         )
     sample = data.example(teacher.rendering)
     _, shape, size = measure(teacher, sample, partial(teacher.teach, sample, student))
-    profile = Profile(size, shape, data.rendered(teacher.rendering), _own_weights(teacher, choice))
+    profile = Profile(
+        size, shape, data.rendered(teacher.rendering), _own_weights(teacher, choice), teacher.files_read()
+    )
     if shape.logits is None or choice.slot.features_only:
         return replace(profile, shape=replace(shape, logits=None))
     wanted = student.shape.logits
@@ -75,4 +81,4 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
 def _own_weights(network: Network, choice: Choice) -> str:
     brings_them = choice.pretrained or getattr(network, "kind", None) == "lookup"
     layers = re.sub(r"0x[0-9a-f]+", "", repr(network.bare()))  # without the addresses of any lambdas
-    return fingerprint(layers, brings_them and digest_weights(network))
+    return fingerprint(layers, brings_them and digest_weights(network), network.output_kind, network.fingerprint())

@@ -22,6 +22,8 @@ class RunFolder:
         self.recipe = path / "recipe.yaml"
         self.metrics = path / "metrics.jsonl"
         self.trained_on = path / "trained_on.npy"
+        self.splits = path / "splits.npz"
+        self.code = path / "code.json"
         self.result = path / "result.json"
         self.report = path / "report.html"
         self.tensorboard = path / "tensorboard"

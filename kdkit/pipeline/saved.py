@@ -1,5 +1,6 @@
 """A run folder, opened: its models, its task and its data."""
 
+import copy
 import json
 import os
 from collections.abc import Sequence
@@ -10,14 +11,21 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from kdkit.arrays import read_npz
 from kdkit.errors import KdkitError, first_few, suggest
 from kdkit.files import read_json
+from kdkit.interfaces.data_source import Samples
 from kdkit.interfaces.networks import Student, Teacher
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, DataSpec, Output
+from kdkit.pipeline.code_record import ADVICE, recorded_digest, require_same_outputs
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.networks import build_network
-from kdkit.pipeline.run_folder import RunFolder
+from kdkit.pipeline.relocation import relocated
+from kdkit.pipeline.run_folder import SAMPLES, RunFolder
+from kdkit.pipeline.scoring import Exam
+from kdkit.pipeline.splits import Splits, split_for_scoring, split_for_training
+from kdkit.pipeline.stored_splits import StoredSplits
 from kdkit.progress import warn_once
 from kdkit.recipe.document import apply_override, read_document
 from kdkit.recipe.model import Choice
@@ -25,8 +33,12 @@ from kdkit.recipe.validation import Checker
 from kdkit.registry import Registry
 from kdkit.scaffolds.recipe import fitting_recipe
 from kdkit.store.entries import Store
+from kdkit.store.fingerprint import fingerprint
+from kdkit.training.hardware import choose_device
 
 type PathLike = str | os.PathLike[str]
+
+SCORE_TOLERANCE = 0.01  # for another processor, or newer libraries
 
 INITIAL = "initial"
 """The student as it was before its first step."""
@@ -39,11 +51,19 @@ class SavedRun:
         self, path: PathLike, plugins: Sequence[PathLike] = (), trust: bool = False, overrides: Sequence[str] = ()
     ) -> None:
         self.folder = RunFolder(Path(path))
-        self.spec = DataSpec(**self.folder.read_record()["data"])
+        record = self.folder.read_record()
+        self.spec = DataSpec(**record["data"])
         self._document = read_document(self.folder.recipe)
+        self._document.values = relocated(self._document.values, self.folder.path)
+        self._own_data = copy.deepcopy(self._document.values["data"])
+        self._is_overridden = bool(overrides)
         self._trust = trust
         self.registry = Registry(map(Path, [*plugins, *(self._document.values["plugins"] if trust else [])]))
         self._rendering: dict[str, Any] = {}
+        self._fitted: dict[str, Any] = record.get("fitted", {})
+        if source := self.registry.components("data").get(self._own_data["use"]):
+            self._own_data = source.former_defaults(self._own_data) | self._own_data
+            self._document.values["data"] = copy.deepcopy(self._own_data) | self._fitted
         for override in overrides:
             self._require_changeable(override)
             apply_override(self._document, override)
@@ -90,19 +110,25 @@ class SavedRun:
             return build_network(choice, self.spec, seed, None, example).eval()
         student = self.network() if model.startswith("teachers/") and choice.component.kind == "trainable" else None
         network = build_network(choice, self.spec, 0, self.folder.weights(model), example, student)
+        require_same_outputs(self.folder, model, network)
         network = Joined(student, network) if student else network
         network.rendering |= self._rendering  # the user's word, over what the weights were trained on
         return network.eval()
+
+    def module(self, model: str = "student") -> nn.Module:
+        """The bare module. It names its weights, so that a run which it teaches knows what it has been trained on."""
+        module: Any = self.network(model).bare()
+        if self.folder.weights(model).is_file():
+            module.kdkit_weights = str(self.folder.weights(model).resolve())
+        return module
 
     def task(self, data: Data) -> Task:
         choice = self.choice("task")
         return choice.component(choice.options, data.spec)
 
-    def deployer(self, name: str, overrides: Sequence[str]) -> Choice:
-        """The options of the bundle of this name or path, if the run has one, overridden."""
-        entries = read_json(self.folder.result)["deploy"]
-        known = (entry["options"] for entry in entries if Path(name).name == Path(entry["path"]).name)
-        self._document.values["deploy"] = next(known, {"use": name})
+    def deployer(self, block: dict[str, Any], name: str, overrides: Sequence[str]) -> Choice:
+        """`name` is what the user called it."""
+        self._document.values["deploy"] = copy.deepcopy(block)
         self._document.origins = {(): f"--to {name}"}
         for override in overrides:
             apply_override(self._document, f"deploy.{override}")
@@ -110,8 +136,15 @@ class SavedRun:
 
     def data(self) -> Data:
         """With its labels renumbered to the run's classes, which are matched by name."""
-        task = self.choice("task").component
-        data = Data(self.choice("data"), Store(), task, np.load(self.folder.trained_on))
+        task, choice, stored = self.choice("task").component, self.choice("data"), StoredSplits.read(self.folder)
+
+        def split(samples: Samples, shares: dict[str, float], seed: int, by_label: bool) -> Splits:
+            known = stored.of(samples, choice.reads_as(self._own_data | self._fitted))
+            if by_label or (known != "").all():
+                return split_for_scoring(samples, known)
+            return split_for_training(samples, shares, seed, by_label, known)  # its scoring fits a probe on train
+
+        data = Data(choice, Store(), task, split)
         if changed := [key for key, value in self.spec.details.items() if data.spec.details.get(key) != value]:
             raise KdkitError(f"this data differs in {first_few(changed)} from what the run was trained on")
         for difference in data.source.differences(self.spec):
@@ -120,6 +153,29 @@ class SavedRun:
             data.source.samples = replace(data.source.samples, targets=self._renumbered(data, task.numbers_classes))
             data.spec = replace(data.spec, classes=self.spec.classes)
         return data
+
+    def require_same_scores(self) -> None:
+        """After an edit to the user's code, the student must still score on its validation samples what it did."""
+        code = [self.choice(kind).users_code() for kind in ("data", "task", "student")]
+        if not any(code) or fingerprint(code) == recorded_digest(self.folder) or not self.folder.result.is_file():
+            return
+        try:
+            own = SavedRun(self.folder.path, self.registry.files, self._trust) if self._is_overridden else self
+            data = own.data()
+        except KdkitError:  # its own data is gone, and other data has been named
+            return
+        result, task, network = read_json(self.folder.result), own.task(data), own.network("student", data)
+        ids, before = read_npz(self.folder.answers(SAMPLES))["val.id"], result["student"]["val"].get(task.metric)
+        data = data.rendered(network.rendering)
+        data.rows = data.rows | {"val": data.rows["val"][np.isin(data.source.samples.ids[data.rows["val"]], ids)]}
+        if before is None or data.source.views == "random" or len(data.rows["val"]) != len(ids):
+            return
+        now = Exam(network.to(device := choose_device()), task, data, device, "the student").score("val")[task.metric]
+        if abs(now - before) > max(SCORE_TOLERANCE, 1.5 / len(ids)):
+            raise KdkitError(
+                f"{self.folder.path}: the code that its recipe names has changed since training. The student scored "
+                f"{task.metric} {before:.4f} on validation data, and now scores {now:.4f}. {ADVICE}"
+            )
 
     def _renumbered(self, data: Data, are_numbers: bool) -> np.ndarray:
         samples, classes = data.source.samples, data.spec.classes

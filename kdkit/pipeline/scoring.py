@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kdkit.errors import KdkitError, first_few
 from kdkit.interfaces.data_source import DataSource
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, Output
@@ -52,7 +53,7 @@ class Exam:
 
     def rows(self, split: str) -> np.ndarray:
         """Its labelled samples or, if the data has no labels at all, all of them."""
-        rows = self.data.labelled(split) if self.source.samples.has_label.any() else self.data.rows[split]
+        rows = self.data.labelled(split) if self.data.has_labels else self.data.rows[split]
         if self.is_final or split != "train" or len(rows) <= TRAINING_SAMPLES_BETWEEN_EPOCHS:
             return rows
         return np.sort(np.random.default_rng(0).permutation(rows)[:TRAINING_SAMPLES_BETWEEN_EPOCHS])
@@ -76,9 +77,10 @@ class Exam:
                 advance(len(chunk))
 
     def calibration_batches(self) -> Iterator[Batch]:
-        """Validation samples, then some views of them: in use, inputs are less neat. None before training."""
+        """Validation samples, then some views of them: in use, inputs are less neat. None before training,
+        or without labels."""
         views = [None] if self.source.views == "none" else [None, *range(CALIBRATION_VIEWS)]
-        for view in views if self.is_final else ():
+        for view in views if self.is_final and self.data.has_labels else ():
             yield from replace(self, label=None).batches("val", view)
 
     @torch.no_grad()
@@ -89,9 +91,19 @@ class Exam:
         """Decoded from the model's logits, or from what `predict` gives."""
         predictions: list[Any] = []
         for batch in self._own_batches(split):
-            outputs = (predict(batch) if predict else self.forward(batch).logits).cpu().numpy()
+            outputs = self._outputs(batch, predict)
             predictions += map(self.task.decode, outputs, batch.contexts or [None] * len(batch), strict=True)
         return list(chain(*ranks.from_all(predictions)))
+
+    def logits(self, split: str) -> np.ndarray:
+        return np.concatenate(list(chain(*ranks.from_all(list(map(self._outputs, self._own_batches(split)))))))
+
+    def _outputs(self, batch: Batch, predict: Callable[[Batch], torch.Tensor] | None = None) -> np.ndarray:
+        outputs = (predict(batch) if predict else self.forward(batch).logits).cpu().numpy()
+        # A logit of minus infinity rules its class out, which is an answer.
+        if faulty := [name for name, row in zip(batch.ids, outputs, strict=True) if not np.isfinite(row.max())]:
+            raise KdkitError(f"{self.label or 'the model'} gives outputs that are not finite for {first_few(faulty)}")
+        return np.asarray(outputs)
 
     def features(self, split: str) -> torch.Tensor:
         """Pooled, and extracted once however often they are asked for."""
@@ -106,10 +118,11 @@ class Exam:
     def kept_samples(self) -> dict[str, np.ndarray]:
         """What those answers are about."""
         samples = self.source.samples
-        about = {"id": samples.ids} | ({"target": samples.targets} if samples.targets.ndim == 1 else {})
+        about = {"id": samples.ids}
+        if samples.targets.ndim == 1 and self.data.has_labels:
+            about["target"] = samples.targets
         if samples.groups is not None:
-            named = samples.groups.astype(str) if samples.group_names is None else samples.group_names
-            about["group"] = np.where(samples.groups < 0, "", named)
+            about["group"] = samples.group_labels
         return {
             f"{split}.{name}": values[self.rows(split)] for split in ("val", "test") for name, values in about.items()
         }

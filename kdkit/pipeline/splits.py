@@ -1,7 +1,8 @@
 """Which samples are trained on, and which are scored."""
 
+import hashlib
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,40 +10,56 @@ from kdkit.errors import KdkitError, first_few
 from kdkit.interfaces.data_source import Samples
 
 SPLITS = ("train", "val", "test")
+HELD_OUT = ("val", "test")
 
 
-def split_rows(
-    samples: Samples, shares: dict[str, float], seed: int, trained_on: np.ndarray | None, by_label: bool
-) -> tuple[dict[str, np.ndarray], list[str]]:
-    """Each split's rows, and the ids of held-out samples that were left out as copies of training samples.
+@dataclass(frozen=True)
+class Splits:
+    rows: dict[str, np.ndarray]
+    copies: list[str]
+    """The ids of held-out samples that are left out, because they were trained on or are in another split too."""
 
-    A held-out split that the data lacks is cut from train, by its share. For a finished run, `trained_on` has the
-    identities of what it learned from: on other data, whatever it never saw is held out instead. Without `by_label`,
-    a cut does not depend on the labels, and other data is cut too, since scoring on it will need a training part.
+
+def split_for_training(
+    samples: Samples, shares: dict[str, float], seed: int, by_label: bool, earlier: np.ndarray | None = None
+) -> Splits:
+    """A held-out split that the data lacks is cut from train, by a hash of each sample's identity or of its group.
+
+    So a sample keeps its split whatever becomes of the others. `earlier` has each sample's split in the runs that this
+    one's models come from, or "". A cut keeps to that.
     """
-    if unknown := sorted(set(samples.splits.tolist()) - {*SPLITS, "none"}):
-        raise KdkitError(f"a sample's split is train, val or test, not {first_few(unknown)}")
-    identities, scorable = samples.identities, samples.has_label if samples.has_label.any() else ~samples.has_label
-    given = {split: np.flatnonzero((samples.splits == split) & (scorable | (split == "train"))) for split in SPLITS}
-    rows = _with_cuts(samples, given, scorable, shares, seed, by_label)
-    checked = ["val", "test"]
-    if trained_on is not None and not np.array_equal(identities[rows["train"]], trained_on):
-        if not by_label:
-            # Its classifier is fitted here, so it needs a test split that chooses nothing. Labels were never seen.
-            rows = _with_cuts(
-                samples, given, scorable, shares | {"test": shares["test"] or shares["val"]}, seed, by_label
-            )
-            checked = [split for split in checked if len(given[split])]
-        elif len((rows := given)["val"]) == 0:
-            train = rows["train"]
-            rows["val"] = train[scorable[train] & ~np.isin(identities[train], trained_on)]
-            rows["train"] = np.setdiff1d(train, rows["val"])
-    copies = []
-    for split in checked:
-        is_copy = np.isin(identities[rows[split]], identities[rows["train"]] if trained_on is None else trained_on)
-        copies += samples.ids[rows[split][is_copy]].tolist()
-        rows[split] = rows[split][~is_copy]
-    return rows, copies
+    earlier = np.full(len(samples.ids), "") if earlier is None else earlier
+    splits = _given_splits(samples)
+    pool = (splits == "train") & _scorable(samples)
+    wanted = {split: shares[split] for split in HELD_OUT if shares[split] and split not in splits}
+    if "val" in wanted:
+        wanted["val"] *= 1 - wanted.get("test", 0)
+    for split in wanted:
+        splits[pool & (earlier == split)] = split
+    for split, share in wanted.items() if pool.any() else ():
+        lacking = max(1, round(share * pool.sum())) / 2 - (splits == split).sum()
+        cut = _Cut(samples, pool & (splits == "train"), earlier == "", by_label)
+        splits[cut.take(share, lacking, seed, from_the_top=split == "test")] = split
+    # Where a held-out sample is also among the unlabelled ones, it is the label that is worth keeping.
+    splits[(splits == "train") & ~_scorable(samples) & samples.equal_any(np.isin(splits, HELD_OUT))] = "none"
+    is_copy = np.isin(splits, HELD_OUT) & (samples.equal_any(splits == "train") | (earlier == "train"))
+    is_copy |= (splits == "test") & samples.equal_any((splits == "val") & ~is_copy)
+    return _without(samples, splits, is_copy)
+
+
+def split_for_scoring(samples: Samples, stored: np.ndarray) -> Splits:
+    """For a finished run. `stored` has each sample's split in that run, "none" if it was left out, or "" if it is new.
+
+    If the data has no validation split, its new training samples are scored as one.
+    """
+    given = _given_splits(samples)
+    is_new, is_held_out = stored == "", np.isin(given, HELD_OUT)
+    splits = np.where(is_new | (given == "none") | ~_scorable(samples), given, stored)
+    if "val" not in given:
+        splits[is_new & (given == "train") & _scorable(samples)] = "val"
+    is_copy = is_held_out & np.isin(stored, ("train", "none"))
+    is_copy |= is_new & (splits == "test") & samples.equal_any(splits == "val")
+    return _without(samples, splits, is_copy)
 
 
 def with_fold(samples: Samples, fold: list[int], seed: int, noun: str) -> Samples:
@@ -63,48 +80,58 @@ def with_fold(samples: Samples, fold: list[int], seed: int, noun: str) -> Sample
     return replace(samples, splits=np.where(samples.splits == "none", "none", pooled))
 
 
-def _with_cuts(
-    samples: Samples,
-    given: dict[str, np.ndarray],
-    scorable: np.ndarray,
-    shares: dict[str, float],
-    seed: int,
-    by_label: bool,
-) -> dict[str, np.ndarray]:
-    rows, identities = dict(given), samples.identities
-    for split in ("test", "val"):
-        if shares[split] and not len(rows[split]) and len(train := rows["train"][scorable[rows["train"]]]):
-            rows[split] = _cut(samples, train, shares[split], seed, by_label)
-            rows["train"] = np.setdiff1d(rows["train"], rows[split])
-    # Where a held-out sample is also among the unlabelled ones, it is the label that is worth keeping.
-    held_out = identities[np.concatenate([rows["val"], rows["test"]])]
-    return rows | {"train": rows["train"][scorable[rows["train"]] | ~np.isin(identities[rows["train"]], held_out)]}
+def _scorable(samples: Samples) -> np.ndarray:
+    """Those with a label or, if there are no labels at all, every sample."""
+    return samples.has_label if samples.has_label.any() else ~samples.has_label
 
 
-def _cut(samples: Samples, train: np.ndarray, share: float, seed: int, by_label: bool) -> np.ndarray:
-    """Whole groups where that is possible, and single samples otherwise."""
-    alone = -1 - np.arange(len(train))
-    known = alone if samples.groups is None else np.where(samples.groups[train] < 0, alone, samples.groups[train])
-    targets = samples.targets[train]
-    labels = targets if by_label and targets.ndim == 1 and targets.dtype.kind in "iu" else np.zeros(len(train), int)
-    wanted = max(1, round(share * len(train)))
-    chosen = _take_groups(known, labels, wanted, seed)
-    if len(chosen) < wanted / 2:
-        chosen = _take_groups(alone, labels, wanted, seed)
-    return np.sort(train[chosen])
+def _given_splits(samples: Samples) -> np.ndarray:
+    if unknown := sorted(set(samples.splits.tolist()) - {*SPLITS, "none"}):
+        raise KdkitError(f"a sample's split is train, val or test, not {first_few(unknown)}")
+    return np.where(_scorable(samples) | (samples.splits == "train"), samples.splits, "none").astype("U5")
 
 
-def _take_groups(groups: np.ndarray, labels: np.ndarray, wanted: int, seed: int) -> list[int]:
-    """In seeded order, passing over a group that holds most of the data or a class's last training samples."""
-    order = np.argsort(groups, kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
-    left = Counter(labels.tolist())
-    chosen: list[int] = []
-    for index in np.random.default_rng(seed).permutation(len(members)):
-        if len(chosen) >= wanted:
-            break
-        taken = Counter(labels[members[index]].tolist())
-        if len(chosen) + len(members[index]) <= len(groups) / 2 and all(left[k] > n for k, n in taken.items()):
-            left.subtract(taken)
-            chosen += members[index].tolist()
-    return chosen
+def _without(samples: Samples, splits: np.ndarray, is_copy: np.ndarray) -> Splits:
+    rows = {split: np.flatnonzero((splits == split) & ~is_copy) for split in SPLITS}
+    copies = [name for split in SPLITS for name in samples.ids[is_copy & (splits == split)].tolist()]
+    return Splits(rows, copies + samples.ids[is_copy & (splits == "none")].tolist())
+
+
+class _Cut:
+    """Takes samples out of those in `pool`, but only ones that are `free`."""
+
+    def __init__(self, samples: Samples, pool: np.ndarray, free: np.ndarray, by_label: bool) -> None:
+        self.rows, self.free = np.flatnonzero(pool), free[pool]
+        self.alone = samples.identities[pool].tolist()
+        names = samples.group_labels[pool].tolist()
+        self.grouped = [name.encode() or own for name, own in zip(names, self.alone, strict=True)]
+        targets = samples.targets[pool]
+        are_classes = by_label and targets.ndim == 1 and targets.dtype.kind in "iu"
+        self.labels = targets if are_classes else np.zeros(len(targets), int)
+
+    def take(self, share: float, least: float, seed: int, from_the_top: bool) -> np.ndarray:
+        """Whole groups where they give at least `least` samples, and single samples otherwise."""
+        chosen = self._take(self.grouped, share, least, seed, from_the_top)
+        if len(chosen) < least:
+            chosen = self._take(self.alone, share, least, seed, from_the_top)
+        return self.rows[chosen]
+
+    def _take(self, keys: list[bytes], share: float, least: float, seed: int, from_the_top: bool) -> list[int]:
+        """Those whose hash is within `share` of its end of the range, and the next ones if they are too few.
+
+        A group is passed over if it holds most of the data, or a class's last training samples.
+        """
+        hashes = b"".join(hashlib.blake2b(key, digest_size=8, salt=seed.to_bytes(4)).digest() for key in keys)
+        places = np.frombuffer(hashes, ">u8") / 2**64
+        places = 1 - places if from_the_top else places
+        order = np.argsort(places, kind="stable")
+        left, chosen = Counter(self.labels.tolist()), list[int]()
+        for members in np.split(order, np.flatnonzero(np.diff(places[order])) + 1) if keys else ():
+            if places[members[0]] >= share and len(chosen) >= least:
+                break
+            taken = Counter(self.labels[members].tolist())
+            is_too_many = len(chosen) + len(members) > len(keys) * max(0.5, 1.5 * share)
+            if self.free[members].all() and not is_too_many and all(left[k] > n for k, n in taken.items()):
+                left.subtract(taken)
+                chosen += members.tolist()
+        return chosen

@@ -11,6 +11,7 @@ from kdkit.interfaces.networks import Network
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.plan import Plan
 from kdkit.pipeline.scoring import Exam
+from kdkit.pipeline.stored_splits import sketch
 from kdkit.progress import say
 from kdkit.training.checkpoint import Checkpoint
 from kdkit.training.fit import Outcome, Record, Trainer
@@ -95,8 +96,9 @@ def _train_into(entry: Trained, job: Job, checkpoint: Checkpoint, log: Callable[
             f"training {job.label}: not finite in epoch {len(outcome.history) + 1}: {fault}. "
             f"Try a lower learning rate or loss weight, or `clip`.{kept}"
         ) from None
+    seen = {"seen": sketch(job.data.source.samples.identities[job.data.rows["train"]])}
     for position, (network, weights) in enumerate(zip(networks, outcome.kept_weights, strict=True)):
-        write_weights(entry.weights(position), weights, network.origin)
+        write_weights(entry.weights(position), weights, network.origin | seen)
     summary = {"epoch": outcome.kept_epoch, "teachers": list(job.teacher_names), "history": outcome.history}
     write_json(entry.folder / _OUTCOME, summary | {"processes": trainer.ranks})
 

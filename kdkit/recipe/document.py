@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from kdkit.errors import KdkitError, suggest
 
 MOST_BYTES = 256 * 1024
+MOST_BYTES_IN_A_RUN = 8 * 2**20  # its recipe may list classes that were given from Python
 MOST_VALUES = 20_000  # with aliases expanded
 MOST_LEVELS = 32  # of nesting, and of `extends`
 
@@ -46,17 +47,15 @@ def read_document(source: RecipeSource, overrides: Sequence[str] = ()) -> Docume
     return document
 
 
-def read_plain(file: Path, overrides: Sequence[str] = ()) -> Document:
+def read_plain(file: Path) -> Document:
     """Any YAML mapping, within a recipe's limits."""
-    if file.stat().st_size > MOST_BYTES:
-        raise KdkitError(f"{file} is larger than a recipe may be ({MOST_BYTES // 1024} KiB)")
-    values, lines = _parse(file.read_bytes(), str(file))
+    is_a_runs = file.name == "recipe.yaml" and file.with_name("run.json").is_file()
+    if (size := file.stat().st_size) > (most := MOST_BYTES_IN_A_RUN if is_a_runs else MOST_BYTES):
+        raise KdkitError(f"{file} is larger than a recipe may be ({most // 1024} KiB)")
+    values, lines = _parse(file.read_bytes(), str(file), max(MOST_VALUES, size // 4 if is_a_runs else 0))
     if not isinstance(values, dict):
         raise KdkitError(f"{file}: a recipe is a mapping, with keys such as `data:` and `student:`")
-    document = Document(values, {path: f"{file}:{line}" for path, line in lines.items()})
-    for override in overrides:
-        apply_override(document, override)
-    return document
+    return Document(values, {path: f"{file}:{line}" for path, line in lines.items()})
 
 
 def locate(name: str, beside: Path, kind: str = "recipe") -> Path:
@@ -156,11 +155,10 @@ def apply_override(document: Document, override: str) -> None:
         document.origins.setdefault(path[:length], origin)
 
 
-def _parse(text: bytes | str, origin: str) -> tuple[Any, dict[KeyPath, int]]:
+def _parse(text: bytes | str, origin: str, budget: int = MOST_VALUES) -> tuple[Any, dict[KeyPath, int]]:
     """The values, and each key's line. The limits are checked before any alias is expanded."""
-    too_much = KdkitError(f"{origin}: a recipe may hold {MOST_VALUES:,} values, nested {MOST_LEVELS} deep, at most")
+    too_much = KdkitError(f"{origin}: a recipe may hold {budget:,} values, nested {MOST_LEVELS} deep, at most")
     lines: dict[KeyPath, int] = {(): 1}
-    budget = MOST_VALUES
 
     def visit(node: Node, path: KeyPath) -> None:
         nonlocal budget

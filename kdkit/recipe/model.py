@@ -10,11 +10,12 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from kdkit.interfaces.factory import Factory
+from kdkit.recipe.problems import values_in
 from kdkit.recipe.slots import RunSlot, StudentSlot, TeacherSlot
 from kdkit.registry import Registry
-from kdkit.source_files import class_digest
 from kdkit.store.contents import path_digest
 from kdkit.store.fingerprint import by_contents
+from kdkit.user_code.digests import class_digest
 
 _MEANING_OF_WEIGHTS = {"classes", "input", "features_only", "online"}
 _PROCESSES = {"train": {"devices"}}  # a run may resume with another number of them
@@ -61,6 +62,24 @@ class Choice:
         """As YAML would have it, with every default."""
         parts = {key: part.resolved() for key, part in self.parts.items()}
         return {"use": self.name, **_plain(self.options), **_plain(self.slot), **parts}
+
+    def files(self) -> list[Path]:
+        """Those that its keys name."""
+        named = [file for part in (self.options, self.slot) for _, file in values_in(part.model_dump(), Path, ())]
+        return named + self.component.also_reads(self.options)
+
+    def factories(self) -> list[Factory]:
+        return [factory for _, factory in values_in(self.options.model_dump(), Factory, ())]
+
+    def users_code(self) -> list[object]:
+        """Digests of its factories, and of its own source unless it is from a `kdkit_` package."""
+        own = [] if self.component.__module__.startswith("kdkit_") else [class_digest(self.component)]
+        return [*own, *(factory.identity() for factory in self.factories())]
+
+    def reads_as(self, block: dict[str, Any]) -> bool:
+        """Of a data source: whether a resolved block has it read the same files or code in the same way."""
+        own = {"use": self.name} | _plain(self.options)
+        return all(block.get(key, own[key]) == own[key] for key in own.keys() - self.component.view_options)
 
     def identity(self, without: Iterable[str] = ()) -> dict[str, Any]:
         """What decides how the component itself behaves: its code, its options and its head."""
@@ -113,10 +132,13 @@ class Recipe:
         teachers = {f"teachers.{name}": teacher for name, teacher in blocks["teachers"].items()}
         return blocks | teachers | {"teachers": list(self.teachers)}
 
+    def resolved(self) -> dict[str, Any]:
+        return _plain(self.run) | self._described(Choice.resolved)
+
     def to_yaml(self) -> str:
         yaml, text = YAML(), io.StringIO()
         yaml.width = 4096
-        yaml.dump(_plain(self.run) | self._described(Choice.resolved), text)
+        yaml.dump(self.resolved(), text)
         return text.getvalue()
 
 

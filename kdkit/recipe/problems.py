@@ -42,12 +42,12 @@ class Problems:
             return None
 
     def require_files(self, options: BaseModel, path: KeyPath, hint: str | None = None) -> None:
-        for keys, file in _values_in(options.model_dump(), Path, path):
+        for keys, file in values_in(options.model_dump(), Path, path):
             if not file.exists():
                 self.add(keys, f"{file} does not exist" + (f".\n{hint.strip()}" if hint else ""))
 
     def require_factories(self, options: BaseModel, path: KeyPath, trusted: bool) -> None:
-        for keys, factory in _values_in(options.model_dump(), Factory, path):
+        for keys, factory in values_in(options.model_dump(), Factory, path):
             if not (trusted or factory.is_live):
                 self.add(keys, f"this would run {factory}; if you trust it, add --trust (`trust=True` in Python)")
                 continue
@@ -92,9 +92,9 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models_in(argument)
 
 
-def _values_in(value: Any, kind: type, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
+def values_in(value: Any, kind: type, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:
     if isinstance(value, kind):
         yield path, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _values_in(item, kind, (*path, key))
+            yield from values_in(item, kind, (*path, key))

@@ -1,5 +1,7 @@
 """Did it help?"""
 
+import shlex
+
 from kdkit.report.record import RunRecord
 from kdkit.report.statistics import Difference, paired_difference
 
@@ -18,10 +20,21 @@ def verdict(run: RunRecord) -> str:
     if (difference := gain(run)) is None:
         advice = " `baseline: true` would show whether the teachers helped." if run.result["distilled"] else ""
         return f"The student scores {scored}.{advice}"
-    against = f"The student scores {scored}, {difference.mean:+.4f} against the same student alone"
-    if difference.interval is None:
-        return f"{against}. One seed cannot say whether that is noise; `kdkit sweep` runs several."
-    beyond_noise = "It helped." if difference.mean > 0 else "It did harm."
-    answer = beyond_noise if difference.is_beyond_noise else "No measurable gain."
-    low, high = difference.interval
-    return f"{answer} {against} (95% interval over samples, for this one seed: {low:+.4f} to {high:+.4f})."
+    noise = (
+        ""
+        if difference.interval is None
+        else " (95% interval over samples: {:+.4f} to {:+.4f})".format(*difference.interval)
+    )
+    return (
+        f"One seed cannot show whether the teachers helped. With this one, the student scores {scored}, "
+        f"{difference.mean:+.4f} against the same student alone{noise}. "
+        f"For a verdict over three seeds, run: {shlex.join(['kdkit', 'sweep', run.folder.recipe.as_posix()])}"
+    )
+
+
+def verdict_over_seeds(difference: Difference, seeds: int) -> str:
+    if seeds < 2:
+        return "One seed cannot show whether it helped."
+    if not difference.is_beyond_noise:
+        return "No measurable gain."
+    return "It helped." if difference.mean > 0 else "It did harm."

@@ -3,8 +3,9 @@
 import os
 import shutil
 import time
+import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from kdkit.errors import KdkitError
 from kdkit.files import folder_size, read_json, write_json
 from kdkit.progress import say
 
-KINDS = ("data", "models", "outputs", "scores")
+KINDS = ("data", "models", "outputs", "scores", "scratch")
 _RECORD = "entry.json"
 _UNFINISHED = ".unfinished"
 
@@ -66,6 +67,22 @@ class Store:
             if folder.exists():
                 shutil.rmtree(folder)  # damaged, or `find` would have given it
             return work.rename(folder)
+
+    @contextmanager
+    def scratch(self, label: str) -> Iterator[Store]:
+        """A store that lasts for the block. One that a killed process left is listed, and removed by the next."""
+        for left in (self.root / "scratch").glob(f"*{_UNFINISHED}"):
+            with suppress(Timeout), self._lock("scratch", left.stem).acquire(timeout=0):
+                shutil.rmtree(left, ignore_errors=True)
+        with self._lock("scratch", key := uuid.uuid4().hex) as lock:
+            folder = self.root / "scratch" / f"{key}{_UNFINISHED}"
+            write_json(folder / _RECORD, {"label": label})
+            try:
+                yield Store(folder)
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+                with suppress(OSError):  # Windows keeps a locked file
+                    os.unlink(lock.lock_file)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(next(path for path in (self.root, *self.root.parents) if path.exists())).free

@@ -12,7 +12,7 @@ from kdkit.interfaces.factory import Factory
 from kdkit.store.contents import path_digest
 
 # Raise this when a change to the core makes stored results stale. Components are covered by their own source.
-ENGINE_REVISION = 1
+ENGINE_REVISION = 2
 
 
 def fingerprint(*parts: Any) -> str:

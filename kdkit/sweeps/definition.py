@@ -14,10 +14,11 @@ from kdkit.errors import KdkitError, blaming, suggest
 from kdkit.interfaces.component import Options
 from kdkit.pipeline.components import checked_choice
 from kdkit.pipeline.robustness import require_disturbances
-from kdkit.recipe.document import locate, read_plain
+from kdkit.recipe.document import apply_override, locate, read_plain, shipped_recipes
 from kdkit.recipe.problems import Problems
 from kdkit.recipe.slots import Seed
 from kdkit.recipe.validation import load_recipe
+from kdkit.store.fingerprint import fingerprint
 
 MOST_RUNS = 10_000
 type Changes = dict[str, Any]
@@ -67,21 +68,31 @@ class Trial:
 
 class Sweep:
     def __init__(self, source: str, overrides: Sequence[str]) -> None:
-        """An override is the sweep's own if its key is, and otherwise the recipe's."""
-        file = locate(source, Path(), "sweep")
+        """`source` is a sweep or a recipe. An override is the sweep's own if its key is, and otherwise the recipe's."""
+        is_recipe = not Path(source).is_file() and source in shipped_recipes().keys() - shipped_recipes("sweep").keys()
+        file = locate(source, Path(), "recipe" if is_recipe else "sweep")
         own = [
             override
             for override in overrides
             if override.partition("=")[0].partition(".")[0] in Definition.model_fields
         ]
-        document = read_plain(file, own)
+        document = read_plain(file)
+        if "recipe" not in document.values and {"data", "student", "extends"} & document.values.keys():
+            document.values = {"recipe": file.name}  # a recipe by itself is swept over seeds
+        for override in own:
+            apply_override(document, override)
         problems = Problems(document)
         self.definition: Definition = problems.parse(Definition, document.values, (), [])
         problems.raise_if_any()
         self.name, self.recipe = file.stem, locate(self.definition.recipe, file.parent)
         self._last = [override for override in overrides if override not in own]
         self.variants = self._expanded()
+        self._keys: dict[str, str] = {}
         self._check()
+
+    def key(self, trial: Trial) -> str:
+        """Equal for trials that give the same row of the table, in whatever sweep."""
+        return fingerprint(self._keys[trial.variant], str(trial), self.definition.baseline, self.definition.folds)
 
     def _expanded(self) -> dict[str, list[str]]:
         definition, grid = self.definition, self.definition.grid
@@ -109,6 +120,7 @@ class Sweep:
             try:
                 recipe = load_recipe(self.recipe, trial.overrides)
                 tasks.add(recipe.task.name)
+                self._keys[trial.variant] = fingerprint(recipe.identities() | {"seed": None})
                 if any(override.partition("=")[0] == "seed" for override in self.variants[trial.variant]):
                     raise KdkitError("a sweep sets `seed` itself; list them in `seeds`")
                 if definition.robustness:

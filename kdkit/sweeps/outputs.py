@@ -33,7 +33,8 @@ def remarks(table: dict[str, Any]) -> list[str]:
         common = " and ".join(what for what in overs[0] if all(what in over for over in overs))
         about.append(f"The difference is from {against}, on {table['split']} data.")
         about += [f"Its 95% interval is over {common}."] * bool(common)
-    return [" ".join(about), *_teachers(table["variants"]), *table["caveats"], *failures]
+    verdicts = [f"{row['variant']}: {row['verdict']}" for row in table["variants"] if "verdict" in row]
+    return [" ".join(about), *verdicts, *_teachers(table["variants"]), *table["caveats"], *failures]
 
 
 def _teachers(rows: list[dict[str, Any]]) -> Iterator[str]:

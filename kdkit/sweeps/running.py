@@ -1,5 +1,6 @@
 """Runs a sweep's trials, here or in further processes, and writes its table."""
 
+import itertools
 import json
 import os
 import re
@@ -14,7 +15,7 @@ import torch
 
 from kdkit.deployment.board import Board
 from kdkit.errors import KdkitError
-from kdkit.files import write_json
+from kdkit.files import read_json, write_json
 from kdkit.launchers import launch
 from kdkit.pipeline.finished import evaluate
 from kdkit.pipeline.flow import run_in
@@ -44,11 +45,7 @@ def sweep(
     if launch():
         raise KdkitError("a launcher's processes would each run the whole sweep; start one, with --jobs or --ray")
     plan = Sweep(os.fspath(source), overrides)
-    folder = (
-        Path(out) if out else Path("runs") / f"sweep-{plan.name}-{fingerprint(str(plan.recipe), plan.variants)[:8]}"
-    )
-    if not (folder / "runs").is_dir() and (folder.is_file() or any(folder.glob("*"))):
-        raise KdkitError(f"{folder} is not empty and holds no sweep; choose another --out")
+    folder = _own_folder(plan, out)
     if host and not plan.definition.budget:
         raise KdkitError("--host measures students for a `budget`, and this sweep has none")
     if host:
@@ -75,12 +72,31 @@ def sweep(
         found = list((threads.map if worker else map)(carry_out, range(len(trials))))
     outcomes: Outcomes = list(zip(trials, found, strict=True))
     table = {"format": FORMAT, "name": plan.name, "folder": str(folder), **summarise(plan.definition, outcomes)}
+    table["trials"] = [plan.key(trial) for trial, outcome in outcomes if "run" in outcome]
     if plan.definition.budget:
         table["budget"] = choose_within_budget(plan.definition.budget, table, host, ssh_options, python)
     write_json(folder / "sweep.json", table)
     write_csv(folder / "sweep.csv", table)
     write_sweep_page(folder / "sweep.html", table)
     return table
+
+
+def _own_folder(plan: Sweep, out: str | os.PathLike[str] | None) -> Path:
+    """A sweep may grow in its folder, by seeds or variants. It never replaces a table that has other results."""
+    trials = set(map(plan.key, plan.trials()))
+
+    def is_free(folder: Path) -> bool:
+        if (table := folder / "sweep.json").is_file():
+            return set(read_json(table).get("trials", [None])) <= trials
+        return (folder / "runs").is_dir() or not (folder.is_file() or any(folder.glob("*")))
+
+    if not out:
+        stem = f"sweep-{plan.name}-{fingerprint(str(plan.recipe), plan.variants)[:8]}"
+        return next(filter(is_free, (Path("runs", stem + f"-{n}" * (n > 1)) for n in itertools.count(1))))
+    if not is_free(Path(out)):
+        holds = "another sweep" if Path(out, "sweep.json").is_file() else "no sweep"
+        raise KdkitError(f"{out} is not empty and holds {holds}; choose another --out")
+    return Path(out)
 
 
 def _order(plan: Sweep, trial: Trial, folder: Path) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from kdkit.report.record import RunRecord
 from kdkit.report.statistics import paired_difference
+from kdkit.report.verdict import verdict_over_seeds
 from kdkit.sweeps.definition import Definition, Trial
 
 type Outcomes = list[tuple[Trial, dict[str, str]]]
@@ -66,7 +67,11 @@ def _row(name: str, own: Runs, baseline: Runs | None, split: str) -> dict[str, A
         if len({len(each) for each in differences}) > 1:
             differences = [each.mean(keepdims=True) for each in differences]
         over = [what for what, count in (("samples", len(differences[0])), ("seeds", len(seeds))) if count > 1]
-        row["difference"] = paired_difference(np.array(differences)).as_json() | {"over": over}
+        difference = paired_difference(np.array(differences))
+        row |= {
+            "difference": difference.as_json() | {"over": over},
+            "verdict": verdict_over_seeds(difference, len(seeds)),
+        }
     return row | {"runs": [str(record.folder.path) for folds in own.values() for record in folds]}
 
 

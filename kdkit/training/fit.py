@@ -51,7 +51,8 @@ class Trainer:
         self.feed = feed
         self.training = training
         self.seed = seed
-        self.steps_per_epoch = math.ceil(len(feed) / training.batch_size)
+        # BatchNorm cannot train on one sample, so none is left alone unless the batch size asks for that.
+        self.steps_per_epoch = min(math.ceil(len(feed) / training.batch_size), len(feed) // min(2, training.batch_size))
         if training.freeze:
             objective.student.requires_grad_(False).head().requires_grad_(True)
         self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]

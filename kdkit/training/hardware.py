@@ -49,7 +49,7 @@ def choose_device(wanted: str = "auto") -> torch.device:
     return torch.device("cpu") if name == "cpu" else torch.device(name, 0)
 
 
-def choose_hardware(training: Training, flops: int) -> Hardware:
+def choose_hardware(training: Training, flops: int, prefers_fp32: bool = False) -> Hardware:
     """`flops` is one sample's forward pass."""
     device = choose_device(training.device)
     if training.precision == "fp16" and device.type == "cpu":
@@ -59,6 +59,8 @@ def choose_hardware(training: Training, flops: int) -> Hardware:
         raise KdkitError(f"train.devices is {training.devices}, but this machine has {most} of the type {device.type}")
     if training.precision != "auto":
         return Hardware(device, training.precision)
+    if prefers_fp32:
+        return Hardware(device, "fp32")
     if device.type == "cuda":
         return Hardware(device, "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16")
     is_native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")

@@ -9,6 +9,7 @@ import kdkit
 
 ROWS_SHOWN = 8
 CALIBRATION_BINS = 10
+FEW_CLASSES, FEWEST_OF_A_CLASS = 10, 5
 # Teachers are too alike if the others are wrong on this share of the best one's mistakes, of which it has enough.
 ALIKE_FROM_SHARE, FEWEST_MISTAKES = 0.9, 10
 
@@ -19,6 +20,25 @@ def _teachers_answers(run: kdkit.RunRecord, split: str) -> dict[str, np.ndarray]
 
 
 def diagnoses(run: kdkit.RunRecord) -> Iterator[kdkit.Finding]:
+    yield from _classes_never_found(run)
+    yield from _teachers_too_alike(run)
+
+
+def _classes_never_found(run: kdkit.RunRecord) -> Iterator[kdkit.Finding]:
+    if (said := run.answers("student", "val").get("class")) is None:
+        return
+    targets = run.samples("val")["target"]
+    sizes, hits = np.bincount(targets), np.bincount(targets, said == targets)
+    # In a large vocabulary, some class's few samples are all missed by chance.
+    missed = np.flatnonzero((hits == 0) & (sizes >= (1 if len(sizes) <= FEW_CLASSES else FEWEST_OF_A_CLASS)))
+    if len(missed):
+        names = kdkit.first_few(f"{run.classes[number]} (0 of {sizes[number]})" for number in missed)
+        balanced = (hits[sizes > 0] / sizes[sizes > 0]).mean()
+        evidence = f"on validation data it misses all of {names}, and its balanced accuracy is {balanced:.4f}"
+        yield kdkit.Finding("The student never finds some classes", evidence, "data", "add samples of them")
+
+
+def _teachers_too_alike(run: kdkit.RunRecord) -> Iterator[kdkit.Finding]:
     if len(answers := _teachers_answers(run, "val")) < 2 or not run.result["distilled"]:
         return
     wrong = {name: classes != run.samples("val")["target"] for name, classes in answers.items()}

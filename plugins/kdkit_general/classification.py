@@ -42,12 +42,9 @@ class Classification(kdkit.Task):
 
     def deployment(self, student: kdkit.Student, exam: kdkit.Exam) -> tuple[nn.Module, kdkit.Task]:
         """With the confidence below which an answer is better called unknown, as a stream does."""
-        logits, right = [np.zeros((0, len(self.data.classes)))], []
-        for batch in exam.calibration_batches():
-            logits.append(exam.forward(batch).logits.numpy())
-            right += (logits[-1].argmax(1) == batch.target.numpy()).tolist()
+        batches = ((exam.forward(batch).logits.numpy(), batch.target.numpy()) for batch in exam.calibration_batches())
         calibrated = copy.copy(self)
-        calibrated.threshold = kdkit.rejection_threshold(np.concatenate(logits), np.array(right, bool))
+        calibrated.threshold = kdkit.rejection_threshold((logits, logits.argmax(1) == true) for logits, true in batches)
         return student.deployed(), calibrated
 
     def metrics(self, predictions: Sequence[Any], targets: np.ndarray) -> dict[str, float]:
@@ -63,7 +60,11 @@ class Classification(kdkit.Task):
     def agreement(self, reference: np.ndarray, deployed: np.ndarray) -> float:
         return float((reference.argmax(-1) == deployed.argmax(-1)).mean())
 
-    def guessing_score(self, targets: np.ndarray) -> float:
-        """That of always naming the commonest class, plus two standard errors of luck."""
-        chance = np.bincount(targets).max() / len(targets)
-        return min(0.99, chance + 2 * math.sqrt(chance * (1 - chance) / len(targets)))
+    def is_guessing(self, scores: dict[str, float], answers: dict[str, np.ndarray], targets: np.ndarray) -> bool:
+        """By balanced accuracy, against giving the same answers to samples at random, plus two standard errors."""
+        sizes, hits, said = (
+            np.bincount(values, weights, len(self.data.classes))
+            for values, weights in ((targets, None), (targets, answers["score"]), (answers["class"], None))
+        )
+        chance, hits, sizes = said[sizes > 0] / len(targets), hits[sizes > 0], sizes[sizes > 0]
+        return bool((hits / sizes - chance).sum() <= 2 * math.sqrt((chance * (1 - chance) / sizes).sum()))

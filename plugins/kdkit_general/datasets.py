@@ -10,6 +10,7 @@ from pydantic import Field
 
 import kdkit
 from kdkit_general.edge import prepared
+from kdkit_general.identities import random_items_identities
 from kdkit_general.items import Arrays, Item, Reader, own_randomness
 
 PARTS = {"train": "train", "val": "val", "test": "test", "unlabelled": "train"}
@@ -48,12 +49,15 @@ class TorchDataset(kdkit.DataSource):
         with own_randomness():
             ids, targets, digests = self._read_all(workspace)
             self.views = "random" if any(map(_is_random, readers)) else "none"
+            sources = random_items_identities(readers) if self.views == "random" else None
         values, labelled, classes = kdkit.encode_targets(
             targets, workspace.task_kind, self._class_names(readers), "data"
         )
         splits = np.array([PARTS[reader.part] for reader, _ in self._items])
         self.spec = kdkit.DataSpec(classes)
-        self.samples = kdkit.Samples(np.array(ids), values, splits, digests=digests, labelled=labelled)
+        self.samples = kdkit.Samples(
+            np.array(ids), values, splits, digests=digests, labelled=labelled, source_digests=sources
+        )
         parts = (digests, values, labelled, splits, self.samples.ids, np.array(classes))
         self.contents = hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 

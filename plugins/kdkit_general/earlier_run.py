@@ -31,12 +31,15 @@ class EarlierRun(kdkit.Teacher):
             raise kdkit.KdkitError(f"{folder} was trained on data that differs in {kdkit.first_few(changed)}")
         self.model = run.network(file.relative_to(folder).with_suffix("").as_posix())
         self.head_layer, self.taps = self.model.head_layer, dict(self.model.taps)
-        self.ending = self.model.ending
+        self.ending, self.output_kind = self.model.ending, self.model.output_kind
         self.classes = run.spec.classes if run.choice("task").component.learns_from_labels else []
         self.rendering = data.rendering_for(self.model.rendering)
 
     def forward(self, batch: kdkit.Batch) -> kdkit.Output:
         return self.model.forward(batch)
+
+    def fingerprint(self) -> str:
+        return str(self.model.fingerprint())
 
     def bare(self) -> nn.Module:
         return self.model.bare()

@@ -1,13 +1,16 @@
 """Any `nn.Module` as a teacher or a student, unchanged."""
 
 import copy
+import hashlib
 import inspect
 import os
 from annotationlib import Format
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -38,7 +41,8 @@ class UserModule(kdkit.Architecture):
         factory = self.options.factory
         module = factory.resolve()
         if not isinstance(module, nn.Module | ExportedProgram):
-            module = factory.call(**self.options.args)
+            with factory.watched():
+                module = factory.call(**self.options.args)
         elif isinstance(module, nn.Module) and not is_program(module):
             module = _copied(module)
         if is_program(module):
@@ -51,15 +55,40 @@ class UserModule(kdkit.Architecture):
         # The annotations stay text, since they may name what is imported for type checkers alone.
         forward = module.body.forward if isinstance(module, Program) else module.forward
         self._signature = dict(inspect.signature(forward, annotation_format=Format.STRING).parameters)
+        self._has_run = False
+        self._is_quantised = any(".quantized" in type(layer).__module__ for layer in module.modules())
         return module.to("cpu", torch.float32)
 
-    def predict(self, inputs: Any) -> Tensor:
-        is_exported = isinstance(self.module, Program)
-        return self.module.in_batches(self._predict, inputs) if is_exported else self._predict(inputs)  # type: ignore[operator]
+    def files_read(self) -> list[Path]:
+        loaded = (getattr(layer, "kdkit_weights", None) for layer in self.module.modules())
+        return [*self.options.factory.files_read(), *filter(Path.exists, map(Path, filter(None, loaded)))]
 
-    def _predict(self, inputs: Any) -> Tensor:
-        first = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs
-        logits = _logits_in(self._called_with(inputs) if isinstance(inputs, dict) else self.module(inputs))
+    def fingerprint(self) -> str:
+        """With its weights and numbers as built, since a factory may take them from anywhere."""
+        layers, digest = list(self.module.modules()), hashlib.sha256(kdkit.digest_weights(self.module).encode())
+        for value in (value for layer in layers for name, value in vars(layer).items() if name != "training"):
+            if isinstance(value, int | float | np.ndarray | Tensor):
+                array = (
+                    value.detach().to_dense().cpu().double().numpy() if torch.is_tensor(value) else np.asarray(value)
+                )
+                digest.update(b"" if array.dtype.hasobject else array.tobytes())
+        return self.options.factory.product_digest(set(map(type, layers))) + digest.hexdigest()
+
+    def logits(self, inputs: Any) -> Tensor:
+        return (
+            self.module.in_batches(super().logits, inputs)
+            if isinstance(self.module, Program)
+            else super().logits(inputs)
+        )
+
+    def predict(self, inputs: Any) -> Tensor:
+        first, factory = next(iter(inputs.values())) if isinstance(inputs, dict) else inputs, self.options.factory
+        with (
+            factory.in_use() if self._has_run else factory.watched(),  # a model may read its files at its first call
+            torch.autocast(first.device.type, enabled=False) if self._is_quantised else nullcontext(),
+        ):
+            logits = _logits_in(self._called_with(inputs) if isinstance(inputs, dict) else self.module(inputs))
+        self._has_run = True
         return logits.reshape(first.shape[0], -1) if logits.dim() < 2 else logits  # after a `squeeze()`
 
     def _called_with(self, inputs: dict[str, Tensor]) -> Any:

@@ -10,7 +10,8 @@ import torch
 
 import kdkit
 
-_PASSES_THROUGH = ("Softmax", "LogSoftmax", "Sigmoid", "Identity")
+_KEEPS_VALUES = ("Identity", "Cast", "Flatten", "Reshape", "Squeeze", "Dropout")
+_FLOATS = (1, 10, 11)  # ONNX's numbers for float32, float16 and float64
 
 
 class OnnxTeacher(kdkit.Teacher):
@@ -21,7 +22,7 @@ class OnnxTeacher(kdkit.Teacher):
 
     class Options(kdkit.Options):
         path: Path
-        """Its first output is taken for the logits, and what goes into its last product for the pooled features."""
+        """Its first float output gives the logits, and what goes into its last product gives the pooled features."""
 
     def __init__(self, options: Any, data: kdkit.DataSpec) -> None:
         super().__init__(options, data)
@@ -33,7 +34,7 @@ class OnnxTeacher(kdkit.Teacher):
         settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # PyTorch needs the cores next
         try:
             model = onnx.load(options.path, "protobuf")
-            self._outputs = _logits_and_pooled(model.graph)
+            self._outputs, self._is_cut = _logits_and_pooled(model.graph, data.task_kind)
             del model.graph.output[:]
             model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._outputs)
             content = model.SerializeToString()
@@ -71,15 +72,25 @@ class OnnxTeacher(kdkit.Teacher):
         logits, *pooled = (
             torch.from_numpy(np.concatenate(part)[:size]).to(batch.target.device) for part in zip(*parts, strict=True)
         )
-        return kdkit.Output(logits, {"pooled": kdkit.as_vector(pooled[0] if pooled else logits)})
+        logits = logits.flatten(1) if self._is_cut and logits.dim() > 1 else logits
+        return kdkit.Output(logits, {"pooled": kdkit.as_vector(pooled[0] if pooled else logits)}).float()
 
 
-def _logits_and_pooled(graph: Any) -> list[str]:
+def _logits_and_pooled(graph: Any, task_kind: str) -> tuple[list[str], bool]:
+    """Their names in the graph, and whether an activation is left off."""
     makers = {name: node for node in graph.node for name in node.output}
-    logits = graph.output[0].name
-    while logits in makers and makers[logits].op_type in _PASSES_THROUGH:
-        logits = makers[logits].input[0]
-    node = makers.get(logits)
+    floats = [output.name for output in graph.output if output.type.tensor_type.elem_type in _FLOATS]
+    logits = floats[0] if floats else graph.output[0].name
+
+    def maker(name: str) -> Any:
+        while name in makers and makers[name].op_type in _KEEPS_VALUES:
+            name = makers[name].input[0]
+        return makers.get(name)
+
+    node = maker(logits)
+    activations = {"classes": ("Softmax", "LogSoftmax", "Sigmoid"), "labels": ("Sigmoid",)}.get(task_kind, ())
+    if is_cut := node is not None and node.op_type in activations:
+        node = maker(logits := node.input[0])
     if node is not None and node.op_type == "Add":  # a product's bias
         node = next((makers[name] for name in node.input if name in makers), None)
-    return [logits, node.input[0]] if node is not None and node.op_type in ("Gemm", "MatMul") else [logits]
+    return [logits, node.input[0]] if node is not None and node.op_type in ("Gemm", "MatMul") else [logits], is_cut

@@ -9,9 +9,10 @@ import numpy as np
 import torch
 
 import kdkit
-from kdkit_general.score_files import read_scores
+from kdkit_general.score_files import are_distributions, read_scores
 
-LEAST_PROBABILITY = 1e-12
+MOST_ROWS = 0.9
+_KINDS: dict[str, Any] = {"auto": "logits", "logits": "logits", "probabilities": "softmax", "sigmoid": "sigmoid"}
 
 
 class SavedScores(kdkit.Teacher):
@@ -26,13 +27,14 @@ class SavedScores(kdkit.Teacher):
         model: str | None = None
         """Which of the .npz's `teachers`, if its `scores` are [teachers, samples, classes]."""
         values: Literal["auto", "logits", "probabilities", "sigmoid"] = "auto"
-        """`auto` takes rows that add up to 1 for probabilities. `sigmoid` is a probability for each label by itself."""
+        """`auto` tells from the values. `sigmoid` is a probability for each label by itself."""
 
     def __init__(self, options: Any, data: kdkit.DataSpec) -> None:
         super().__init__(options, data)
-        ids, scores, self.classes = read_scores(options.path, options.model)
+        ids, scores, self.classes = read_scores(options.path, options.model, data.classes)
+        self._odd_rows = np.zeros(len(ids), bool)
         self.scores: torch.Tensor
-        self.register_buffer("scores", torch.from_numpy(self._as_logits(scores)).float())
+        self.register_buffer("scores", self._as_logits(scores))
         self._rows = {name: row for row, name in enumerate(ids)}
         self._by_whole: dict[str, list[int]] = defaultdict(list)
         self._by_ending: dict[str, list[int]] = defaultdict(list)
@@ -41,25 +43,31 @@ class SavedScores(kdkit.Teacher):
             for ending in endings:
                 self._by_ending[ending].append(row)
 
-    def _as_logits(self, scores: np.ndarray) -> np.ndarray:
-        values, in_range = self.options.values, scores.min() >= 0 and scores.max() <= 1
-        if values == "auto" and scores.shape[1] > 1:
-            if scores.min() >= 0 and any(np.allclose(scores.sum(1), total, rtol=0.02) for total in (1, 100)):
-                values = "probabilities"
-            elif in_range:
+    def _as_logits(self, scores: np.ndarray) -> torch.Tensor:
+        values, path, kind = self.options.values, self.options.path, self.data.task_kind
+        in_range, distributions = ((scores >= 0) & (scores <= 1)).all(1), are_distributions(scores)
+        if values == "auto" and kind != "quantities":
+            if distributions.mean() > 0.5:
+                values = "sigmoid" if kind == "labels" and in_range.mean() > 0.5 else "probabilities"
+                self._odd_rows = ~(in_range if values == "sigmoid" else distributions)
+            elif in_range.mean() > MOST_ROWS and kind == "labels":
+                values, self._odd_rows = "sigmoid", ~in_range
+            elif in_range.mean() > MOST_ROWS:
                 raise kdkit.KdkitError(
-                    f"{self.options.path} has only values from 0 to 1, in rows that do not add up to 1. "
+                    f"{path} has only values from 0 to 1, in rows that do not add up to 1. "
                     "Say what they are with `values`: logits, probabilities or sigmoid"
                 )
-        if values in ("auto", "logits"):
-            return scores
-        if scores.min() < 0 or (values == "sigmoid" and not in_range):
-            raise kdkit.KdkitError(f"{self.options.path} has values outside 0 to 1, so they are not {values}")
-        logs = np.log(scores.clip(LEAST_PROBABILITY))
-        return logs if values == "probabilities" else logs - np.log((1 - scores).clip(LEAST_PROBABILITY))
+        elif values in ("probabilities", "sigmoid") and (
+            scores.min() < 0 or (values == "sigmoid" and scores.max() > 1)
+        ):
+            raise kdkit.KdkitError(f"{path} has values outside 0 to 1, so they are not {values}")
+        return kdkit.as_logits(torch.from_numpy(scores).float(), _KINDS[values])
 
     def lacks(self, ids: Sequence[str]) -> list[str]:
         rows = [self._row(name) for name in ids]
+        # A row that no sample claims, such as a total, does no harm.
+        if odd := [name for name, row in zip(ids, rows, strict=True) if row is not None and self._odd_rows[row]]:
+            raise kdkit.KdkitError(f"{self.options.path} holds probabilities, but not for {kdkit.first_few(odd)}")
         claims = np.bincount([row for row in rows if row is not None], minlength=len(self.scores))
         # `0001` cannot stand for both cat/0001.jpg and dog/0001.jpg.
         return [name for name, row in zip(ids, rows, strict=True) if row is None or claims[row] > 1]

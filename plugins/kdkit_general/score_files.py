@@ -1,21 +1,36 @@
 """Reads files of scores by sample id."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 import kdkit
 
-ID_COLUMNS = ("id", "ids", "sample", "sample_id", "file", "filename", "path", "name", "image", "video")
-_NOT_SCORES = ("label", "target", "split")
+ID_COLUMNS = (
+    *("id", "ids", "sample", "sample_id", "file", "file_name", "file_path", "path", "name"),
+    *("image", "image_id", "image_name", "image_path", "img", "video", "video_id", "clip", "clip_id"),
+)
+# As `plain_name` spells them.
+_NOT_SCORES = re.compile(
+    r"(true|gt|pred(icted)?|y)?(labels?|targets?|class|true|pred(iction)?s?|predicted)(id|idx|index|name)?|y|gt|"
+    r"split|fold|correct|conf(idence)?|loss|entropy|(arg)?max(prob)?|top1|sum|total|index|idx|row|unnamed:\d+(\.\d+)?|"
+)
 
 type Scores = tuple[list[str], np.ndarray, list[str] | None]
 """Ids, [samples, classes], and the classes' names if the file has them."""
 
 
-def read_scores(path: Path, model: str | None) -> Scores:
-    ids, scores, classes = _from_npz(path, model) if path.suffix.lower() == ".npz" else _from_table(path)
+def read_scores(path: Path, model: str | None, wanted: Sequence[str]) -> Scores:
+    """`wanted` are the data's classes."""
+    if (suffix := path.suffix.lower()) in (".pkl", ".pickle", ".npy", ".pt", ".pth", ".json", ".xlsx", ".parquet"):
+        raise kdkit.KdkitError(
+            f"{path}: scores must be an .npz or a table (.csv or .tsv). "
+            "From a dict by id: np.savez('scores.npz', ids=list(scores), scores=list(scores.values()))"
+        )
+    ids, scores, classes = _from_npz(path, model) if suffix == ".npz" else _from_table(path, wanted)
     if scores.ndim != 2 or len(scores) != len(ids) or not scores.size:
         raise kdkit.KdkitError(f"{path} has {len(ids)} ids, but scores of shape {list(scores.shape)}")
     if repeated := [name for name, count in Counter(ids).items() if count > 1]:
@@ -41,13 +56,66 @@ def _from_npz(path: Path, model: str | None) -> Scores:
     return arrays["ids"].astype(str).ravel().tolist(), scores.astype(np.float32), classes
 
 
-def _from_table(path: Path) -> Scores:
+def are_distributions(scores: np.ndarray) -> np.ndarray:
+    """For each row: whether it adds up to 1 or, if more rows do that, to 100."""
+    sums, positive = scores.sum(1), (scores >= 0).all(1) & (scores.shape[1] > 1)
+    return max((positive & np.isclose(sums, total, rtol=0.02) for total in (1, 100)), key=np.sum)
+
+
+def _from_table(path: Path, wanted: Sequence[str]) -> Scores:
     table = kdkit.read_table(path.read_bytes(), str(path), ID_COLUMNS)
     if (id_column := table.find(ID_COLUMNS)) is None:
         raise kdkit.KdkitError(f"{path} needs a header with a column `id`, and a column for each class")
-    others = {id_column, *(table.find([name]) for name in _NOT_SCORES)}
-    columns = [column for column, name in enumerate(table.header) if column not in others and name]
-    names = [table.header[column] for column in columns]
-    numbered = all(name.rstrip("0123456789") == names[0].rstrip("0123456789") for name in names)
-    in_order = numbered and [name.removeprefix(names[0][:-1]) for name in names] == list(map(str, range(len(names))))
-    return table.column(id_column), table.numbers(columns), None if in_order else names
+    classes, others = set(map(kdkit.plain_name, wanted)), set(map(kdkit.plain_name, ID_COLUMNS))
+    plain = {column: kdkit.plain_name(name) for column, name in enumerate(table.header) if column != id_column}
+    candidates = {
+        column: table.header[column]
+        for column, name in plain.items()
+        if name in classes or not (name in others or _NOT_SCORES.fullmatch(name))
+    }
+    if not candidates:
+        raise kdkit.KdkitError(f"{path} has no column of scores; it has {kdkit.first_few(table.header)}")
+    named = _named_for(candidates, wanted, table.origin)
+    own = [column for column, name in named.items() if kdkit.plain_name(name) in classes]
+    if own:
+        columns = sorted(own + _other_classes(table, own, [column for column in named if column not in own]))
+        return table.column(id_column), table.numbers(columns), [named[column] for column in columns]
+    return table.column(id_column), table.numbers(list(candidates)), _unless_positions(list(candidates.values()))
+
+
+def _named_for(columns: dict[int, str], wanted: Sequence[str], origin: str) -> dict[int, str]:
+    """The columns that name every class, as `cat` or, say, `prob_cat` do, with their like. Empty if there are none."""
+    plain, classes = (
+        {column: kdkit.plain_name(name) for column, name in columns.items()},
+        list(map(kdkit.plain_name, wanted)),
+    )
+    if classes and set(classes) <= set(plain.values()):
+        return columns
+    found = {}
+    for name in plain.values() if classes else ():
+        before, is_there, after = name.rpartition(classes[0])
+        if is_there and not re.search(r"\d$", before) and {before + c + after for c in classes} <= set(plain.values()):
+            alike = (c for c, other in plain.items() if other.startswith(before) and other.endswith(after))
+            found[f"{before}…{after}"] = {c: plain[c].removeprefix(before).removesuffix(after) for c in alike}
+    if len(found) > 1:
+        raise kdkit.KdkitError(f"{origin} has several sets of scores ({kdkit.first_few(found)}); keep one")
+    return next(iter(found.values()), {})
+
+
+def _other_classes(table: kdkit.Table, own: list[int], rest: list[int]) -> list[int]:
+    """Those of the `rest` that hold scores like `own`, for classes that the data lacks."""
+    scores = table.numbers(own)
+    if are_distributions(scores).mean() > 0.5:
+        return []
+    are_fractions, kept = scores.min() >= 0 and scores.max() <= 1, []
+    for column in rest:
+        if all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?", cell, re.IGNORECASE) for cell in table.column(column)):
+            values = table.numbers([column])
+            kept += [column] * bool(not are_fractions or (values.min() >= 0 and values.max() <= 1))
+    return kept
+
+
+def _unless_positions(names: list[str]) -> list[str] | None:
+    """None for names such as `logit_0`, `logit_1`, which only count the columns."""
+    stem = names[0].rstrip("0123456789")
+    return None if [name.removeprefix(stem) for name in names] == list(map(str, range(len(names)))) else names

@@ -51,8 +51,9 @@ class PoseSource(kdkit.DataSource):
         heads = np.array([person.head_size for person in people])[:, None, None].repeat(len(skeleton.joints), 1)
         targets = np.concatenate([np.stack([person.keypoints for person in people]), heads], 2).astype(np.float32)
         digests = self._images.digests[self._image_rows]  # nobody is held out whose picture is trained on
+        pictures = np.array([digest.hex() for digest in digests.tolist()])
         ids = np.array([person.id for person in people])
-        self.samples = kdkit.Samples(ids, targets, np.array(self.files), self._image_rows, digests)
+        self.samples = kdkit.Samples(ids, targets, np.array(self.files), self._image_rows, digests, None, pictures)
 
     @abstractmethod
     def read_annotations(self) -> dict[str, Annotations]:
@@ -64,6 +65,11 @@ class PoseSource(kdkit.DataSource):
 
     def raw(self, row: int) -> dict[str, np.ndarray]:
         return {"image": self._images.take([self._image_rows[row]])[0], "box": self._boxes[row]}
+
+    def synthetic_raw(self, generator: np.random.Generator) -> dict[str, np.ndarray]:
+        height, width = self.options.size
+        box = np.array([width, height] * 2) * generator.uniform([0.1, 0.1, 0.5, 0.5], [0.2, 0.2, 0.8, 0.8])
+        return {"image": kdkit.made_up_image(generator, height, width), "box": box}
 
     def edge(self) -> kdkit.Edge:
         return kdkit.Edge(crops, {"size": self.options.size})

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kdkit_skeleton.layouts import SIGN27, Layout
+
 SHOULDERS = np.array([0.5, -0.5])  # the signer's left is on the viewer's right
 NOSE = -0.6j
 RESTING_WRIST = -0.45 + 1.5j
@@ -92,6 +94,20 @@ def perform(sign: Sign, signer: Signer, take: tuple[int, ...]) -> np.ndarray:
     joints = joints + rng.normal(0, 0.015, (*joints.shape, 2)) @ np.array([1, 1j])
     pixels = signer.position + signer.pixels * joints * np.exp(1j * signer.lean)
     return np.stack([pixels.real, pixels.imag], axis=2).astype(np.float32)
+
+
+def made_up_clip(layout: Layout, dimensions: int, rng: np.random.Generator) -> np.ndarray:
+    """Any sign on any layout, [frames, joints, dimensions]. A joint that the puppet lacks hangs from its parent."""
+    sign, signer, take = rng.integers(2**31, size=3).tolist()
+    performed = perform(invent_sign(sign), invent_signer(signer), (take,))
+    clip = np.zeros((len(performed), len(layout.joints), 3), np.float32)
+    clip[..., :2] = performed[:, :1]
+    for parent, child in layout.bones():
+        clip[:, child] = clip[:, parent] + rng.normal(0, 20, 3) + rng.normal(0, 1, (len(clip), 3)).cumsum(0)
+    for joint, name in enumerate(layout.joints):
+        if name in SIGN27.joints:
+            clip[:, joint, :2] = performed[:, SIGN27.joints.index(name)]
+    return clip[..., :dimensions]
 
 
 def _right_arm(

@@ -17,6 +17,7 @@ from kdkit_skeleton.edge.resample import blend, neighbours
 from kdkit_skeleton.edge.selector import estimator_mismatch
 from kdkit_skeleton.edge.streaming.rest import Hands
 from kdkit_skeleton.layouts import LayoutOption, fitting_layout, preparer_settings, resolve_layout
+from kdkit_skeleton.puppet import made_up_clip
 from kdkit_skeleton.views import view_joints
 
 SIGN_SECONDS = (0.3, 5.0)  # beyond these, clips are surely not one sign each at the rate that they state
@@ -49,6 +50,7 @@ class ClipSource(kdkit.DataSource):
         folder = workspace(self._normalise_into, self.contents)
         with np.load(folder / "index.npz") as index:
             self.lengths, self.units, digests = index["lengths"], index["units"], index["digests"]
+            sources = index["sources"]
             self.raised_seconds = index["raised"] / clips.rates
         self.sign_seconds = float(np.median(self.raised_seconds))
         """How long the hands are usually raised for one sign, which sizes a stream's windows."""
@@ -64,6 +66,7 @@ class ClipSource(kdkit.DataSource):
             digests,
             clips.labels >= 0,
             clips.signer_names,
+            sources,
         )
 
     @abstractmethod
@@ -71,6 +74,11 @@ class ClipSource(kdkit.DataSource):
 
     def raw(self, row: int) -> dict[str, Any]:
         return self.clips.raw(row)
+
+    def synthetic_raw(self, generator: np.random.Generator) -> dict[str, Any]:
+        dimensions, joints = self.options.dimensions, self.layout.joints
+        clip = made_up_clip(self.layout, dimensions, generator)
+        return {"keypoints": clip, "joints": joints, "channels": list("xyz"[:dimensions])}
 
     def hints(self) -> Hints:
         """What a bundle should know in order to read files like the training data's."""
@@ -138,7 +146,7 @@ class ClipSource(kdkit.DataSource):
 
     def _normalise_into(self, folder: Path) -> None:
         preparer, hands, clips = edge.Preparer(self.settings()), Hands(self.settings()), self.clips
-        lengths, raised, digests, units, faults = [], [], [], [], []
+        lengths, raised, digests, sources, units, faults = [], [], [], [], [], []
         with (
             (folder / "frames.bin").open("wb") as frames,
             (folder / "confidences.bin").open("wb") as confidences,
@@ -147,7 +155,7 @@ class ClipSource(kdkit.DataSource):
             for row, name in enumerate(clips.ids):
                 advance()
                 try:
-                    clip, confidence, unit = preparer.measure(clips.raw(row))
+                    clip, confidence, unit = preparer.measure(raw := clips.raw(row))
                 except ValueError as error:
                     faults.append(f"{name}: {error}")
                     continue
@@ -156,6 +164,7 @@ class ClipSource(kdkit.DataSource):
                 lengths.append(len(clip))
                 raised.append(hands.raised(clip).sum())
                 digests.append(hashlib.sha256(clip.tobytes()).digest()[:16])
+                sources.append(hashlib.sha256(raw["keypoints"].astype(np.float32).tobytes()).digest()[:16])
                 units.append(unit)
         if faults:
             raise kdkit.KdkitError("\n  ".join([f"{clips.origin} has clips that cannot be used:", *faults]))
@@ -164,5 +173,6 @@ class ClipSource(kdkit.DataSource):
             lengths=lengths,
             raised=raised,
             digests=np.array(digests, "S16"),
+            sources=np.array(sources, "S16"),
             units=np.array(units, np.float32),
         )

@@ -2,16 +2,17 @@
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import AfterValidator, Discriminator, Field, PositiveFloat, Tag
 
 import kdkit
 from kdkit_vision import edge
 from kdkit_vision.edge.pixels import shrunk
 from kdkit_vision.listing import Listing
+from kdkit_vision.pixel_scale import WHITE, fitting_background, fitting_range, pixel_statistics
 from kdkit_vision.views import Augment, AugmentOption, Blend, Look, named_augment, render
 
 LARGEST_DEFAULT_SIZE = 224
@@ -19,6 +20,23 @@ LARGEST_DEFAULT_SIZE = 224
 Size = Annotated[int, Field(ge=8, le=2048)]
 Means = Annotated[list[float], Field(min_length=3, max_length=3)]
 Deviations = Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
+
+
+def _increasing(ends: list[float]) -> list[float]:
+    if ends[0] >= ends[1]:
+        raise ValueError("black must be below white")
+    return ends
+
+
+PixelRange = Annotated[
+    Annotated[Literal["auto", "full"], Tag("named")]
+    | Annotated[list[float], Field(min_length=2, max_length=2), AfterValidator(_increasing), Tag("own")],
+    Discriminator(lambda value: "named" if isinstance(value, str) else "own"),
+]
+Background = Annotated[
+    Annotated[Literal["auto"], Tag("named")] | Annotated[Annotated[int, Field(ge=0, le=255)] | None, Tag("own")],
+    Discriminator(lambda value: "named" if isinstance(value, str) else "own"),
+]
 
 
 class ImageSource(kdkit.DataSource):
@@ -40,6 +58,10 @@ class ImageSource(kdkit.DataSource):
         """The plain input's side, as a share of the image's shorter one."""
         keep: Size = 256
         """A large image is shrunk by a whole factor when it is read, but to no less than this on either side."""
+        pixel_range: PixelRange = "auto"
+        """[black, white] in images of more than 8 bits. `auto` fits it to the data, and `full` is 0 to 65535."""
+        background: Background = "auto"
+        """The grey level behind transparent pixels. `auto` is 255, or 0 behind white ink; null ignores transparency."""
         augment: AugmentOption = "auto"
         """Your own values, or a set by name. `auto` is `simclr` for a contrastive task, and otherwise the defaults."""
 
@@ -51,20 +73,50 @@ class ImageSource(kdkit.DataSource):
         targets, labelled, classes = kdkit.encode_targets(
             listing.targets, workspace.task_kind, listing.classes, listing.origin
         )
-        self._images = images = kdkit.Decoded(
-            workspace,
-            listing.origin,
-            listing.ids,
-            lambda row: shrunk(listing.read(row), options.keep),
-            self.contents,
-            listing.reads_in_any_order,
-        )
+        self._images = images = self._decoded(listing, workspace)
         digests, usual_side = images.digests, int(np.median(images.shapes[:, 1:].min(1)))
         size = options.size or max(8, min(LARGEST_DEFAULT_SIZE, usual_side))
         self.spec = kdkit.DataSpec(classes, rendering={"size": size, "mean": options.mean, "std": options.std})
         self.samples = kdkit.Samples(
-            np.array(listing.ids), targets, np.array(listing.splits), listing.groups, digests, labelled
+            np.array(listing.ids),
+            targets,
+            np.array(listing.splits),
+            listing.groups,
+            digests,
+            labelled,
+            listing.group_names,
+            images.source_digests,
         )
+
+    def _decoded(self, listing: Listing, workspace: kdkit.Workspace) -> kdkit.Decoded:
+        """Deep or light transparent images are decoded twice, since their scale depends on all of them."""
+        options = self.options
+
+        def decode(pixel_range: list[float] | None, background: int | None) -> kdkit.Decoded:
+            return kdkit.Decoded(
+                workspace,
+                listing.origin,
+                listing.ids,
+                listing.read,
+                repr([self.contents, pixel_range and list(map(float, pixel_range)), background]),
+                listing.reads_in_any_order,
+                finish=lambda pixels: shrunk(kdkit.as_rgb(pixels, pixel_range or [0, 65535], background), options.keep),
+                describe=pixel_statistics,
+            )
+
+        stated = options.pixel_range if isinstance(options.pixel_range, list) else None
+        images = decode(stated, WHITE if options.background == "auto" else options.background)
+        self._pixel_range = stated or fitting_range(images.statistics, options.pixel_range == "full")
+        self._background = fitting_background(images.statistics) if options.background == "auto" else options.background
+        return decode(self._pixel_range, self._background)
+
+    def fitted_options(self) -> dict[str, Any]:
+        return {"pixel_range": self._pixel_range or "full", "background": self._background}
+
+    @classmethod
+    def former_defaults(cls, block: dict[str, Any]) -> dict[str, Any]:
+        is_array = str(block.get("path")).lower().endswith(".npz")
+        return {"pixel_range": "auto" if is_array else "full", "background": None}
 
     @abstractmethod
     def list_images(self, task_kind: str) -> Listing: ...
@@ -79,9 +131,15 @@ class ImageSource(kdkit.DataSource):
     def raw(self, row: int) -> np.ndarray:
         return self._images.take([row])[0].T
 
+    def synthetic_raw(self, generator: np.random.Generator) -> np.ndarray:
+        width, height = np.median(self._images.shapes[:, 1:], 0).astype(int).tolist()
+        return kdkit.made_up_image(generator, height, width)
+
     def edge(self) -> kdkit.Edge:
         settings = self.rendering.model_dump() | {"keep": self.options.keep, "centre_crop": self.options.centre_crop}
-        return kdkit.Edge(edge, settings)
+        return kdkit.Edge(
+            edge, settings | {"images": {"pixel_range": self._pixel_range, "background": self._background}}
+        )
 
     def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
         return self.batch(rows, draws, device).inputs

@@ -75,7 +75,7 @@ def test_the_design_plugin_works_and_editing_it_retrains_the_student_alone():
 
 
 def test_a_components_fingerprint_follows_its_imports(monkeypatch):
-    from kdkit.source_files import modules_digest
+    from kdkit.user_code.digests import modules_digest
 
     package = Path("mypack")
     package.mkdir()

@@ -111,7 +111,7 @@ def test_below_the_threshold_a_gesture_is_unknown(bundle):
 def test_the_threshold_lies_between_right_answers_and_what_is_left_without_them():
     logits = np.log([[0.9, 0.06, 0.04], [0.1, 0.8, 0.1], [0.5, 0.3, 0.2]])
     # Right at 0.9 and 0.8; wrong at 0.5; 0.6 and 0.5 with the right class struck out.
-    assert 0.6 <= kdkit.rejection_threshold(logits, np.array([True, True, False])) <= 0.61
+    assert 0.6 <= kdkit.rejection_threshold([(logits, np.array([True, True, False]))]) <= 0.61
 
 
 def test_finishing_gives_the_sign_in_progress_and_a_gap_ends_one(bundle):

@@ -59,6 +59,12 @@ class Sentences(FromFiles):
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"rate": self.options.rate}
 
+    def synthetic_raw(self, generator: np.random.Generator) -> dict[str, Any]:
+        """One sign over and over, for as long as a usual sentence."""
+        raw, row = super().synthetic_raw(generator), np.argsort(self._natural)[len(self._natural) // 2]
+        frames = np.arange(self.lengths[row]) % len(raw["keypoints"])
+        return raw | {"keypoints": raw["keypoints"][frames], "fps": float(self.clips.rates[row])}
+
     def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
         natural, augment = self._natural[rows, None], self.options.augment
         if draws is not None:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,14 +74,16 @@ class CTC(kdkit.Task):
 
     def deployment(self, student: kdkit.Student, exam: kdkit.Exam) -> tuple[nn.Module, kdkit.Task]:
         """With the confidence below which a stream says `unknown`, from each gloss that it finds in validation data."""
-        logits, right = [np.zeros((0, len(self.data.classes) - 1))], []
-        for batch in exam.calibration_batches():
-            for outputs, target in zip(exam.forward(batch).logits.numpy(), batch.target.tolist(), strict=True):
-                glosses = self.decode(outputs)["glosses"]
-                logits.append(outputs[1:, [gloss["step"] for gloss in glosses]].T)
-                right += [gloss["index"] in target for gloss in glosses]
+
+        def found_glosses() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for batch in exam.calibration_batches():
+                for outputs, target in zip(exam.forward(batch).logits.numpy(), batch.target.tolist(), strict=True):
+                    glosses = self.decode(outputs)["glosses"]
+                    right = np.array([gloss["index"] in target for gloss in glosses], bool)
+                    yield outputs[1:, [gloss["step"] for gloss in glosses]].T, right
+
         calibrated = copy.copy(self)
-        calibrated.threshold = kdkit.rejection_threshold(np.concatenate(logits), np.array(right, bool))
+        calibrated.threshold = kdkit.rejection_threshold(found_glosses())
         return student.deployed(), calibrated
 
 

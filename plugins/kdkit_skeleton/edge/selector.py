@@ -7,6 +7,8 @@ from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
 
 import numpy as np
 
+from .formats.arrays import is_missing
+
 AXES = ("x", "y", "z")
 CHANNELS = {"x": "x", "y": "y", "z": "z", "confidence": "confidence", "visibility": "confidence", "score": "confidence"}
 KEYS = ("keypoints", "joints", "channels", "aspect", "resample_to")
@@ -49,16 +51,13 @@ class Selector:
             self._columns[key] = self._find_columns(*key)
         values = keypoints.reshape(len(keypoints), -1).take(self._columns[key], 1).astype(np.float64)
         x, y, dimensions = values[:, :, 0], values[:, :, 1], len(self.axes)
-        # Estimators mark a missing point with NaN, with no confidence or, having no confidence, with (0, 0).
-        with np.errstate(invalid="ignore"):
-            absent = values[:, :, -1] <= 0 if values.shape[2] > dimensions else (x == 0) & (y == 0)
-            seen = np.isfinite(x + y + values[:, :, dimensions - 1]) & ~absent
+        confidence = values[:, :, -1] if values.shape[2] > dimensions else 1.0
+        seen = np.isfinite(values[:, :, dimensions - 1]) & ~is_missing(x, y, confidence)
         points = np.where(seen[:, :, None], values, 0.0)[:, :, :dimensions]
         if seen.any():
             points[:, :, ::2] *= self._aspect(raw.get("aspect"), points)  # depth is in x's unit
         elif not may_be_empty:
             raise ValueError("none of the layout's joints is seen in any frame")
-        confidence = values[:, :, -1] if values.shape[2] > dimensions else 1.0
         return points, np.where(seen, np.fmin(confidence, 2.0), 0.0)  # a confidence of NaN says nothing against a point
 
     def nobody(self) -> Tuple[np.ndarray, np.ndarray]:

@@ -21,7 +21,7 @@ class Preparer:
         return [(path, np.load(path, allow_pickle=False))]
 
     def prepare(self, raw: Any) -> Tuple[np.ndarray, None]:
-        """[3, size, size] from RGB pixels: [height, width, 3] of uint8, or a PIL image."""
+        """[3, size, size] from RGB pixels: [height, width, 3] of uint8, as the `Predictor` makes any image."""
         image = shrunk(raw, self.keep).transpose(0, 2, 1).astype(np.float32, order="C")
         side = self.centre * min(image.shape[1:])
         rows, columns = (self._weights(length, side) for length in image.shape[1:])

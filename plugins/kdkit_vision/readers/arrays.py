@@ -36,7 +36,7 @@ def list_arrays(path: Path) -> Listing:
         [f"{split}/{index}" for split, index in rows],
         targets,
         _listed_splits(arrays, len(rows), path) or [split for split, _ in rows],
-        lambda row: _as_bytes(images[rows[row][0]][rows[row][1]]),
+        lambda row: images[rows[row][0]][rows[row][1]],
         arrays["classes"].astype(str).tolist() if "classes" in arrays else None,
     )
 
@@ -57,10 +57,6 @@ def _as_pixels(images: np.ndarray, path: Path) -> np.ndarray:
         raise kdkit.KdkitError(
             f"{path}: images are [count, height, width, 3], not {list(images.shape)} of {images.dtype}"
         )
-    if images.dtype != np.uint8 and not (images.min() >= 0 and images.max() <= 255):
+    if images.dtype.kind == "f" and not images.min() >= 0:
         raise kdkit.KdkitError(f"{path}: pixels are from 0 to 255, or 0 to 1; these seem to be normalised already")
-    return images * np.float32(255) if images.dtype.kind == "f" and images.max() <= 1 else images
-
-
-def _as_bytes(image: np.ndarray) -> np.ndarray:
-    return (image.round() if image.dtype.kind == "f" else image).astype(np.uint8, copy=False)
+    return images

@@ -56,11 +56,12 @@ def list_table(
         names,
         targets,
         splits,
-        lambda row: kdkit.decode_image(io.BytesIO(files.read(names[row]))),
+        lambda row: kdkit.read_pixels(io.BytesIO(files.read(names[row]))),
         classes,
         np.where(np.array(groups) == "", -1, np.unique(groups, return_inverse=True)[1]),
         files.digest(names),
         files.reads_in_any_order,
+        np.array(groups),
     )
 
 
@@ -109,7 +110,7 @@ def _targets(
                 "Name the column with data.labels, or set `task` to multilabel or regression"
             )
         return [cell or None for cell in table.labels(columns[0])], None
-    if task_kind == "labels" and len(columns) == 1 and not set(table.column(columns[0])) <= {"0", "1"}:
+    if task_kind == "labels" and len(columns) == 1 and not set(table.column(columns[0])) <= {"0", "1", "-1", "+1"}:
         return table.column(columns[0]), None
     names = [table.header[column] if table.header else str(column) for column in columns]
     if earlier not in (None, names):

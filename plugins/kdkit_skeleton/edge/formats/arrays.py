@@ -46,15 +46,18 @@ def require_length(frames: int) -> None:
         raise ValueError("it has {:,} frames, and a clip has from 1 to {:,}".format(frames, MOST_CLIP_FRAMES))
 
 
+def is_missing(x: np.ndarray, y: np.ndarray, confidence: Any = 1.0) -> np.ndarray:
+    """Estimators mark a missing point with NaN, with no confidence, or with x and y both 0 or both -1."""
+    with np.errstate(all="ignore"):
+        return ~np.isfinite(x + y) | ((x == y) & ((x == 0) | (x == -1))) | (confidence <= 0)
+
+
 def clip_of(points: Any, joints: Sequence[str], channels: Sequence[str], form: str, **more: Any) -> Clip:
-    """With every mark of a missing point made NaN: no confidence, or x and y both 0 or both -1."""
+    """With every mark of a missing point made NaN."""
     require_length(len(points))
     with np.errstate(all="ignore"):
         points = np.array(points, np.float32)
-        x, y = points[:, :, channels.index("x")], points[:, :, channels.index("y")]
-        missing = ~np.isfinite(x + y) | ((x == y) & ((x == 0) | (x == -1)))
-        if "confidence" in channels:
-            missing |= points[:, :, channels.index("confidence")] <= 0
+    missing = is_missing(*(points[:, :, channels.index(name)] for name in ("x", "y", "confidence") if name in channels))
     if missing.all():
         raise ValueError("no joint is seen in any of its {} frames".format(len(points)))
     points[missing] = np.nan

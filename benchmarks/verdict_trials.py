@@ -1,0 +1,73 @@
+"""How often a three-seed sweep's verdict is right, over 100 trials of real trainings on a synthetic problem.
+
+    python benchmarks/verdict_trials.py
+
+The teacher is the function that made the labels. At a weight of 0.001 it has no effect. The other weight was chosen on
+seeds from 10,000 up, for a gain of twice the spread between seeds. The trials use seeds below 300.
+"""
+
+import json
+from collections import Counter
+from pathlib import Path
+from statistics import mean, stdev
+
+import torch
+from common import save, scratch_folder
+from torch import nn
+
+import kdkit
+
+TRIALS, SEEDS = 100, 3
+WEIGHTS = {"no effect": 0.001, "real gain": 0.3}
+HERE = Path(__file__).resolve()
+
+
+class Teacher(nn.Module):
+    def forward(self, x):
+        return 4 * x[:, :4] * x[:, 4:]
+
+
+def student():
+    return nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 4))
+
+
+def samples(count=500, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(count, 8, generator=generator)
+    return x, (x[:, :4] * x[:, 4:] + 0.3 * torch.randn(count, 4, generator=generator)).argmax(1)
+
+
+def test_samples():
+    return samples(4000, 1)
+
+
+RECIPE = {
+    "data": {"use": "dataset", "train": f"{HERE}:samples", "test": f"{HERE}:test_samples"},
+    "teachers": {"truth": {"use": "module", "factory": f"{HERE}:Teacher", "pretrained": True}},
+    "student": {"use": "module", "factory": f"{HERE}:student"},
+    "logits": "aver",
+    "train": {"epochs": 20, "lr": 0.02},
+}
+
+
+def main():
+    verdicts, gains, alone = {name: Counter() for name in WEIGHTS}, {name: [] for name in WEIGHTS}, []
+    with scratch_folder() as folder:
+        (folder / "recipe.json").write_text(json.dumps(RECIPE), encoding="utf-8")
+        variants = {name: {"logits.weight": weight} for name, weight in WEIGHTS.items()}
+        (sweep := folder / "sweep.json").write_text(json.dumps({"recipe": "recipe.json", "variants": variants}), "utf-8")
+        for trial in range(TRIALS):
+            seeds = list(range(trial * SEEDS, (trial + 1) * SEEDS))
+            for row in kdkit.sweep(sweep, [f"seeds={seeds}"], folder / f"trial{trial}")["variants"]:
+                verdicts[row["variant"]][row["verdict"]] += 1
+                gains[row["variant"]].append(row["difference"]["mean"])
+            alone += [kdkit.RunRecord(Path(run)).score("baseline", "test") for run in row["runs"]]
+    found = {
+        name: {"weight": weight, "gain_in_seed_spreads": round(mean(gains[name]) / stdev(alone), 2), **verdicts[name]}
+        for name, weight in WEIGHTS.items()
+    }
+    save("verdict_trials", {"synthetic": True, "trials": TRIALS, "seed_spread": round(stdev(alone), 4), **found})
+
+
+if __name__ == "__main__":
+    main()

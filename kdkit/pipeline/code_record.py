@@ -1,0 +1,57 @@
+"""Notices when the user's code that a run names no longer does what it did in training."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from kdkit.errors import KdkitError
+from kdkit.files import read_json, write_json
+from kdkit.interfaces.networks import Architecture, Network
+from kdkit.pipeline.networks import made_up_batch, seeded
+from kdkit.pipeline.run_folder import RunFolder
+
+PROBE_SAMPLES, PROBE_VALUES = 8, 64
+# Of the outputs' length. Other processors and library versions stay far below it.
+TOLERANCE = 1e-3
+ADVICE = (
+    "Restore the code that it was trained with; or, to use these weights with the new code, give them as the "
+    "`checkpoint` of a new run"
+)
+
+
+def record_code(folder: RunFolder, digest: str, models: dict[str, Network]) -> None:
+    """`digest` covers the source, and `models` are trained ones that the user's code builds."""
+    write_json(folder.code, {"digest": digest, "outputs": {name: _probe(model) for name, model in models.items()}})
+
+
+def recorded_digest(folder: RunFolder) -> str | None:
+    return read_json(folder.code)["digest"] if folder.code.is_file() else None
+
+
+def require_same_outputs(folder: RunFolder, name: str, model: Network) -> None:
+    if not folder.code.is_file() or not (before := read_json(folder.code)["outputs"].get(name)):
+        return
+    now = _probe(model)
+    if len(now) != len(before) or np.linalg.norm(np.subtract(now, before)) > TOLERANCE * np.linalg.norm(before):
+        raise KdkitError(
+            f"{folder.path}: the code of '{name}' has changed since training, and gives other outputs with the same "
+            f"weights. {ADVICE}"
+        )
+
+
+@torch.no_grad()
+def _probe(model: Any) -> list[float]:
+    """Some of its outputs for seeded inputs, or none if it does not take them."""
+    batch = made_up_batch(model.origin["example"], PROBE_SAMPLES)
+    for tensor in batch.inputs.values() if isinstance(batch.inputs, dict) else [batch.inputs]:
+        if tensor.is_floating_point():
+            tensor[::2] = 8 * tensor[::2] - 4  # for code that treats negative or large inputs apart
+    try:
+        with seeded(0):
+            outputs = (
+                model.eval().predict(batch.inputs) if isinstance(model, Architecture) else model.eval()(batch).logits
+            )
+    except Exception:  # a model may insist on inputs of a certain form
+        return []
+    return list(outputs.flatten(1)[:, :PROBE_VALUES].float().nan_to_num(0, 0, 0).flatten().tolist())

@@ -1,0 +1,121 @@
+"""A run's splits, kept in its folder, so that nothing it learned from is ever scored as held out."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kdkit.arrays import read_npz
+from kdkit.files import replacing, write_arrays
+from kdkit.interfaces.data_source import Samples
+from kdkit.pipeline.run_folder import SAMPLES, RunFolder
+from kdkit.pipeline.splits import HELD_OUT, SPLITS
+
+SKETCH_SIZE = 256
+
+
+def store_splits(folder: RunFolder, samples: Samples, rows: dict[str, np.ndarray], inherited: np.ndarray) -> None:
+    """`inherited` has the identities of what the run's models had learned from before it."""
+    splits = np.full(len(samples.ids), "none", "S5")
+    for split in SPLITS:
+        splits[rows[split]] = split
+    about = {"id": np.strings.encode(samples.ids.astype(str)), "identity": samples.identities, "split": splits}
+    write_arrays(folder.splits, about | {"target": _target_hashes(samples.targets), "inherited": inherited})
+    with replacing(folder.trained_on) as scratch, scratch.open("wb") as file:
+        np.save(file, samples.contents[rows["train"]])
+
+
+def sketch(identities: np.ndarray) -> list[str]:
+    """A few of them, for the metadata of weights, which may be copied out of their run."""
+    return [short_identity(identity) for identity in np.unique(identities)[:SKETCH_SIZE].tolist()]
+
+
+def short_identity(identity: bytes) -> str:
+    return identity[:8].hex()
+
+
+@dataclass(frozen=True)
+class StoredSplits:
+    ids: list[str]
+    splits: list[str]
+    targets: np.ndarray | None
+    identities: list[bytes]
+    """Empty for a run from kdkit 0.1, which kept the ids of its held-out samples and the digests of the others."""
+    trained_on: set[Any]
+    inherited: set[bytes]
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> StoredSplits:
+        trained_on = set(np.load(folder.trained_on).tolist())
+        if folder.splits.is_file():
+            saved = read_npz(folder.splits)
+            ids, splits = (np.strings.decode(saved[key]).tolist() for key in ("id", "split"))
+            identities, inherited = saved["identity"].tolist(), set(saved["inherited"].tolist())
+            return cls(ids, splits, saved["target"], identities, trained_on, inherited)
+        saved = read_npz(file) if (file := folder.answers(SAMPLES)).is_file() else {}
+        held_out = [(name, split) for split in HELD_OUT for name in saved.get(f"{split}.id", np.empty(0)).tolist()]
+        targets = [saved[f"{split}.target"] for split in HELD_OUT if f"{split}.target" in saved]
+        hashes = _target_hashes(np.concatenate(targets)) if targets else None
+        return cls([str(name) for name, _ in held_out], [split for _, split in held_out], hashes, [], trained_on, set())
+
+    @property
+    def seen(self) -> set[Any]:
+        """The identities and digests of everything that the run's models have learned from."""
+        own = (identity for identity, split in zip(self.identities, self.splits, strict=False) if split == "train")
+        return {*own, *self.trained_on, *self.inherited}
+
+    def of(self, samples: Samples, same_source: bool) -> np.ndarray:
+        """Each sample's split in the run, "none" if the run left it out, or "" if it is new.
+
+        A sample is known by its identity. Where that has changed, as a random item's does, it is known by its id, if
+        the ids plainly mean the same samples. `same_source` says that the data is read from where the run read it.
+        """
+        ids, identities = samples.ids.astype(str).tolist(), samples.identities.tolist()
+        by_both = dict(zip(zip(self.ids, self.identities, strict=False), self.splits, strict=False))
+        # A sample that was in several splits counts as in the first of them.
+        by_identity = {
+            key: split
+            for split in reversed(SPLITS)
+            for key, own in zip(self.identities, self.splits, strict=False)
+            if own == split
+        }
+        found = np.array(
+            [by_both.get(pair) or by_identity.get(pair[1], "") for pair in zip(ids, identities, strict=True)], "U5"
+        )
+        contents, seen = samples.contents.tolist(), self.seen
+        found[_among(identities, seen) | _among(contents, seen)] = "train"
+        return np.where(found == "", self._by_id(samples, found, same_source), found)
+
+    def _by_id(self, samples: Samples, found: np.ndarray, same_source: bool) -> np.ndarray:
+        position = {name: row for row, name in enumerate(self.ids)}
+        positions = np.array([position.get(name, -1) for name in samples.ids.astype(str).tolist()])
+        listed = positions >= 0
+        changed = listed & (found == "")
+        agrees = (
+            self.targets is None or (_target_hashes(samples.targets[changed]) == self.targets[positions[changed]]).all()
+        )
+        if not (same_source or (self.ids and listed.sum() >= len(self.ids) and agrees)):
+            return np.full(len(found), "")
+        if self.identities:
+            # With other labels under the same ids, the samples have been shuffled, and any may have been trained on.
+            return np.where(listed, np.array(self.splits)[positions] if agrees else "train", "")
+        # The digests follow the decoding options, so they tell new samples from old only if all the old are found.
+        is_unsure = not self.trained_on <= set(samples.contents.tolist())
+        was_train = (
+            is_unsure
+            & ~listed
+            & ((samples.splits == "train") | samples.equal_any(~listed & (samples.splits == "train")))
+        )
+        return np.where(listed, np.array([*self.splits, ""])[positions], np.where(was_train, "train", ""))
+
+
+def _among(keys: Iterable[Any], wanted: set[Any]) -> np.ndarray:
+    return np.array([key in wanted for key in keys], bool)
+
+
+def _target_hashes(targets: np.ndarray) -> np.ndarray:
+    if targets.ndim == 1 and targets.dtype.kind in "iu":
+        return targets.astype(np.int64)
+    return np.frombuffer(b"".join(hashlib.sha256(target.tobytes()).digest()[:8] for target in targets), np.int64)
