@@ -55,7 +55,9 @@ def main():
     with scratch_folder() as folder:
         (folder / "recipe.json").write_text(json.dumps(RECIPE), encoding="utf-8")
         variants = {name: {"logits.weight": weight} for name, weight in WEIGHTS.items()}
-        (sweep := folder / "sweep.json").write_text(json.dumps({"recipe": "recipe.json", "variants": variants}), "utf-8")
+        (sweep := folder / "sweep.json").write_text(
+            json.dumps({"recipe": "recipe.json", "variants": variants}), "utf-8"
+        )
         for trial in range(TRIALS):
             seeds = list(range(trial * SEEDS, (trial + 1) * SEEDS))
             for row in kdkit.sweep(sweep, [f"seeds={seeds}"], folder / f"trial{trial}")["variants"]:

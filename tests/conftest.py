@@ -1,3 +1,5 @@
+import functools
+import gc
 import os
 import random
 
@@ -29,6 +31,26 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI") and not any(cause in str(report.longrepr) for cause in MAY_BE_ABSENT):
         report.outcome, report.longrepr = "failed", f"A test tool is missing. {report.longrepr[2]}"
     return report
+
+
+def pytest_collection_modifyitems(items):
+    """The two longest tests start the two processes' shares, so that neither process is left with one at the end."""
+    for position, name in (
+        (0, "test_the_examples_on_signs_run"),
+        (len(items) // 2, "test_the_examples_for_any_model_run"),
+    ):
+        for item in [item for item in items if item.name == name]:
+            items.remove(item)
+            items.insert(position, item)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quicker_exports():
+    """The ONNX exporter builds its table of operators afresh each time, which is a third of a small export."""
+    from onnxscript._framework_apis import torch_2_11 as exporter_api
+
+    exporter_api.get_torchlib_ops = functools.cache(exporter_api.get_torchlib_ops)
+    gc.freeze()  # the libraries' millions of objects need no collecting
 
 
 @pytest.fixture(autouse=True)

@@ -42,6 +42,13 @@ def _average_pool3d(x: Tensor, output_size: Any) -> Tensor | None:
     return x.mean(axes, keepdim=True) if axes and set(sizes) <= {1, None} else None
 
 
+def _attention(query: Tensor, key: Tensor, value: Tensor, *arguments: Any, **named: Any) -> Tensor | None:
+    """The exporter takes it only with an axis of heads."""
+    if query.dim() != 3:
+        return None
+    return F.scaled_dot_product_attention(query[None], key[None], value[None], *arguments, **named)[0]
+
+
 def _chunk(x: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...] | None:
     if isinstance(length := x.shape[dim], int):
         return None
@@ -119,6 +126,7 @@ _TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     F.adaptive_avg_pool3d: _average_pool3d,
     **dict.fromkeys([torch.chunk, Tensor.chunk], _chunk),
     F.gelu: _gelu,
+    F.scaled_dot_product_attention: _attention,
     **dict.fromkeys([torch.pow, Tensor.pow, Tensor.__pow__], _cube),
     **{reduce: partial(_axis_by_axis, reduce) for reduce in (torch.amax, torch.amin, Tensor.amax, Tensor.amin)},
     F.max_pool1d: _max_pool1d,

@@ -51,6 +51,8 @@ class Samples:
     """Each sample's group by name, which decides its split and is shown in the report. By default its number."""
     source_digests: np.ndarray | None = None
     """Like `digests`, but of what is in the sample's file, before any option changes it. They decide its split."""
+    test_repeats_val: bool = False
+    """True if the test split is the validation data on purpose, as with a detector's boxes in the same pictures."""
 
     @cached_property
     def has_label(self) -> np.ndarray:

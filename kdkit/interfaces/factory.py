@@ -104,8 +104,10 @@ class Factory(str):
         if self.is_live:
             yield
             return
-        with importing_from(self._folder), recording(reads := _reads[self._module, self.attribute]):
+        reads: Reads = {}
+        with importing_from(self._folder), recording(reads):
             yield
+        _reads[self._module, self.attribute] |= reads
         first: Reads = vars(self).setdefault("_first_reads", {})
         if changed := [path for path, state in reads.items() if first.setdefault(path, state) != state]:
             raise KdkitError(f"{first_few(changed)}, which {self} reads, changed during this run; start it again")

@@ -84,7 +84,7 @@ class Network(Component, nn.Module, ABC):
             inputs = batch.inputs if isinstance(batch.inputs, dict) else {"its input": batch.inputs}
             given = ", ".join(f"{name} as {tensor.dtype} {list(tensor.shape)}" for name, tensor in inputs.items())
             samples = "one sample" if len(batch) == 1 else f"{len(batch)} samples"
-            raise KdkitError(f"the model '{self.name}' fails on {samples}, given {given}: {located(error)}") from error
+            raise KdkitError(f"the model fails on {samples}, given {given}: {located(error)}") from error
 
     def files_read(self) -> list[Path]:
         """Those that it was made from, beyond what its options name. kdkit looks for earlier runs among them."""

@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from kdkit.arrays import read_npz
 from kdkit.errors import KdkitError
 from kdkit.files import read_json, write_json
 from kdkit.interfaces.networks import Architecture, Network
 from kdkit.pipeline.networks import made_up_batch, seeded
-from kdkit.pipeline.run_folder import RunFolder
+from kdkit.pipeline.run_folder import SAMPLES, RunFolder
+from kdkit.pipeline.scoring import Exam
 
 PROBE_SAMPLES, PROBE_VALUES = 8, 64
 # Of the outputs' length. Other processors and library versions stay far below it.
 TOLERANCE = 1e-3
+SCORE_TOLERANCE = 0.01
 ADVICE = (
     "Restore the code that it was trained with; or, to use these weights with the new code, give them as the "
     "`checkpoint` of a new run"
@@ -37,6 +40,23 @@ def require_same_outputs(folder: RunFolder, name: str, model: Network) -> None:
         raise KdkitError(
             f"{folder.path}: the code of '{name}' has changed since training, and gives other outputs with the same "
             f"weights. {ADVICE}"
+        )
+
+
+def require_same_answers(folder: RunFolder, exam: Exam) -> None:
+    """Compares the student's scores and confidences on the run's validation samples, if `exam` still has them all."""
+    ids, rows, metric = read_npz(folder.answers(SAMPLES))["val.id"], exam.data.rows["val"], exam.task.metric
+    rows = rows[np.isin(exam.source.samples.ids[rows], ids)]
+    before = read_json(folder.result)["student"]["val"].get(metric)
+    if before is None or exam.source.views == "random" or not np.array_equal(exam.source.samples.ids[rows], ids):
+        return
+    exam.data.rows = exam.data.rows | {"val": rows}
+    now, kept = exam.score("val")[metric], read_npz(folder.answers("student"))
+    changes = [np.abs(kept[key] - x).mean() for key, x in exam.kept_answers().items() if key == "val.confidence"]
+    if abs(now - before) > max(SCORE_TOLERANCE, 1.5 / len(ids)) or max(changes, default=0) > SCORE_TOLERANCE:
+        raise KdkitError(
+            f"{folder.path}: the code that its recipe names has changed since training, and so have the student's "
+            f"answers. It scored {metric} {before:.4f} on validation data, and now scores {now:.4f}. {ADVICE}"
         )
 
 

@@ -62,7 +62,7 @@ def evaluate(
     if not (models or saved.folder.weights("student").is_file()):
         raise KdkitError(f"{saved.folder.path} has no trained student yet; run its recipe again to finish it")
     samples = saved.data()
-    saved.require_same_scores()
+    saved.require_same_answers()
     task, filled = saved.task(samples), [split for split in SPLITS if len(samples.rows[split])]
     if not splits and not {"val", "test"} & set(filled):
         raise KdkitError("the run was trained on every sample of this data, so none can be scored as held out")
@@ -135,7 +135,7 @@ def deploy(
     model, saved, folder = model or "student", SavedRun(run, plugins, trust, changes), record.folder
     choice = saved.deployer(named.get("options", {"use": to}), to, options)
     data = saved.data()
-    saved.require_same_scores()
+    saved.require_same_answers()
     if not all(len(data.rows[split]) for split in ("train", "val")):
         raise KdkitError("deploying needs the run's own data, with its training and validation samples")
     if board := Board(host, ssh_options, python) if host else None:

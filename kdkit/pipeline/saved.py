@@ -11,18 +11,17 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from kdkit.arrays import read_npz
 from kdkit.errors import KdkitError, first_few, suggest
 from kdkit.files import read_json
 from kdkit.interfaces.data_source import Samples
 from kdkit.interfaces.networks import Student, Teacher
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, DataSpec, Output
-from kdkit.pipeline.code_record import ADVICE, recorded_digest, require_same_outputs
+from kdkit.pipeline.code_record import recorded_digest, require_same_answers, require_same_outputs
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.networks import build_network
 from kdkit.pipeline.relocation import relocated
-from kdkit.pipeline.run_folder import SAMPLES, RunFolder
+from kdkit.pipeline.run_folder import RunFolder
 from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.splits import Splits, split_for_scoring, split_for_training
 from kdkit.pipeline.stored_splits import StoredSplits
@@ -37,8 +36,6 @@ from kdkit.store.fingerprint import fingerprint
 from kdkit.training.hardware import choose_device
 
 type PathLike = str | os.PathLike[str]
-
-SCORE_TOLERANCE = 0.01  # for another processor, or newer libraries
 
 INITIAL = "initial"
 """The student as it was before its first step."""
@@ -142,7 +139,8 @@ class SavedRun:
             known = stored.of(samples, choice.reads_as(self._own_data | self._fitted))
             if by_label or (known != "").all():
                 return split_for_scoring(samples, known)
-            return split_for_training(samples, shares, seed, by_label, known)  # its scoring fits a probe on train
+            # A probe is fitted on this data and tuned on its val, so it needs a test split that chooses nothing.
+            return split_for_training(samples, shares | {"test": shares["test"] or shares["val"]}, seed, False, known)
 
         data = Data(choice, Store(), task, split)
         if changed := [key for key, value in self.spec.details.items() if data.spec.details.get(key) != value]:
@@ -154,8 +152,8 @@ class SavedRun:
             data.spec = replace(data.spec, classes=self.spec.classes)
         return data
 
-    def require_same_scores(self) -> None:
-        """After an edit to the user's code, the student must still score on its validation samples what it did."""
+    def require_same_answers(self) -> None:
+        """After an edit to the user's code, the student must still answer its validation samples as it did."""
         code = [self.choice(kind).users_code() for kind in ("data", "task", "student")]
         if not any(code) or fingerprint(code) == recorded_digest(self.folder) or not self.folder.result.is_file():
             return
@@ -164,18 +162,9 @@ class SavedRun:
             data = own.data()
         except KdkitError:  # its own data is gone, and other data has been named
             return
-        result, task, network = read_json(self.folder.result), own.task(data), own.network("student", data)
-        ids, before = read_npz(self.folder.answers(SAMPLES))["val.id"], result["student"]["val"].get(task.metric)
-        data = data.rendered(network.rendering)
-        data.rows = data.rows | {"val": data.rows["val"][np.isin(data.source.samples.ids[data.rows["val"]], ids)]}
-        if before is None or data.source.views == "random" or len(data.rows["val"]) != len(ids):
-            return
-        now = Exam(network.to(device := choose_device()), task, data, device, "the student").score("val")[task.metric]
-        if abs(now - before) > max(SCORE_TOLERANCE, 1.5 / len(ids)):
-            raise KdkitError(
-                f"{self.folder.path}: the code that its recipe names has changed since training. The student scored "
-                f"{task.metric} {before:.4f} on validation data, and now scores {now:.4f}. {ADVICE}"
-            )
+        network, device = own.network("student", data), choose_device()
+        exam = Exam(network.to(device), own.task(data), data.rendered(network.rendering), device, "the student")
+        require_same_answers(self.folder, exam)
 
     def _renumbered(self, data: Data, are_numbers: bool) -> np.ndarray:
         samples, classes = data.source.samples, data.spec.classes

@@ -43,7 +43,8 @@ def split_for_training(
     # Where a held-out sample is also among the unlabelled ones, it is the label that is worth keeping.
     splits[(splits == "train") & ~_scorable(samples) & samples.equal_any(np.isin(splits, HELD_OUT))] = "none"
     is_copy = np.isin(splits, HELD_OUT) & (samples.equal_any(splits == "train") | (earlier == "train"))
-    is_copy |= (splits == "test") & samples.equal_any((splits == "val") & ~is_copy)
+    if not samples.test_repeats_val:
+        is_copy |= (splits == "test") & samples.equal_any((splits == "val") & ~is_copy)
     return _without(samples, splits, is_copy)
 
 
@@ -58,7 +59,8 @@ def split_for_scoring(samples: Samples, stored: np.ndarray) -> Splits:
     if "val" not in given:
         splits[is_new & (given == "train") & _scorable(samples)] = "val"
     is_copy = is_held_out & np.isin(stored, ("train", "none"))
-    is_copy |= is_new & (splits == "test") & samples.equal_any(splits == "val")
+    if not samples.test_repeats_val:
+        is_copy |= is_new & (splits == "test") & samples.equal_any(splits == "val")
     return _without(samples, splits, is_copy)
 
 

@@ -19,7 +19,7 @@ type Reads = dict[Path, FileState]
 """Files, as they were when they were read."""
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages", ".cache"}
-_SYSTEM_FOLDERS = (sysconfig.get_path("stdlib"), "/proc", "/sys", "/dev", "/etc", "/usr/share", "/usr/lib")
+_SYSTEM_FOLDERS = (sysconfig.get_path("stdlib") + os.sep, "/proc/", "/sys/", "/etc/", "/usr/share/", "/usr/lib/")
 _SOURCE_READERS = ("importlib._bootstrap", "_frozen_importlib", "linecache", "tokenize")
 
 _executed: dict[str, FileState] = {}
@@ -29,7 +29,7 @@ _recording: ContextVar[tuple[Reads, set[Path]] | None] = ContextVar("recording",
 
 def is_users_own(path: Path) -> bool:
     """False for an installed library's files, whose upgrades should not retrain everything."""
-    return _LIBRARY_FOLDERS.isdisjoint(path.parts) and not any(map(path.is_relative_to, _SYSTEM_FOLDERS))
+    return _LIBRARY_FOLDERS.isdisjoint(path.parts) and not str(path).startswith(_SYSTEM_FOLDERS)
 
 
 def file_state(path: Path | str) -> FileState:

@@ -5,6 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import cache
 from importlib import invalidate_caches
 from pathlib import Path
 from types import ModuleType
@@ -83,13 +84,17 @@ def _is_imported(module: object) -> bool:
 
 
 def _users_modules() -> dict[str, Path]:
-    files = {name: vars(m).get("__file__") for name, m in list(sys.modules.items()) if type(m) is ModuleType}
     return {
-        name: Path(file)
-        for name, file in files.items()
-        if file and file.endswith(".py") and "site-packages" not in file and not name.startswith(("kdkit", "__"))
-        if is_users_own(Path(file))
+        name: file
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and (file := _users_file(name, vars(module).get("__file__")))
     }
+
+
+@cache
+def _users_file(module: str, file: str | None) -> Path | None:
+    is_source = file and file.endswith(".py") and not module.startswith(("kdkit", "__"))
+    return Path(file) if file and is_source and is_users_own(Path(file)) else None
 
 
 def _shadowed_packages(own: list[str], others: Collection[str]) -> set[str]:

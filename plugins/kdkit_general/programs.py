@@ -85,4 +85,4 @@ def _batch_range(limits: Any, graph: fx.Graph) -> tuple[int, int]:
     if isinstance(rows, int):
         return rows, rows
     limit = next(limit for symbol, limit in limits.items() if str(symbol) == str(rows))
-    return int(limit.lower), int(min(limit.upper, MOST_ROWS))
+    return max(1, int(limit.lower)), int(min(limit.upper, MOST_ROWS))

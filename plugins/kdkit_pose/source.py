@@ -53,7 +53,15 @@ class PoseSource(kdkit.DataSource):
         digests = self._images.digests[self._image_rows]  # nobody is held out whose picture is trained on
         pictures = np.array([digest.hex() for digest in digests.tolist()])
         ids = np.array([person.id for person in people])
-        self.samples = kdkit.Samples(ids, targets, np.array(self.files), self._image_rows, digests, None, pictures)
+        self.samples = kdkit.Samples(
+            ids,
+            targets,
+            np.array(self.files),
+            self._image_rows,
+            digests,
+            group_names=pictures,
+            test_repeats_val=any(split.detected for split in self.annotations.values()),
+        )
 
     @abstractmethod
     def read_annotations(self) -> dict[str, Annotations]:

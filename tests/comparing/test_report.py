@@ -48,15 +48,16 @@ def test_a_fault_is_diagnosed_with_its_key_and_not_once_it_is_cured(symptom, key
     assert not [name for name in findings(faulty | cure) if symptom in name]
 
 
-def test_the_verdict_tells_harm_from_no_difference():
+def test_one_seed_claims_nothing_and_gives_the_command_for_a_verdict(cli):
     recipe = toy(baseline=True, train=LONGER | {"keep": "last"})
     harmed = kdkit.run(recipe | {"teachers": {"a": WRONG}, "logits": {"use": "aver", "weight": 20}})
-    assert harmed["verdict"].startswith("It did harm.")
+    assert harmed["verdict"].startswith("One seed cannot show")
     assert harmed["gain"]["mean"] == pytest.approx(
         harmed["student"]["test"]["top1"] - harmed["baseline"]["test"]["top1"]
     )
-    same = kdkit.run(recipe | {"teachers": {"a": RIGHT}, "logits": {"use": "aver", "weight": 1e-9}})
-    assert same["verdict"].startswith("No measurable gain.")
+    assert "It did harm." in cli(*harmed["verdict"].partition("run: kdkit ")[2].split()).out
+    same = recipe | {"teachers": {"a": RIGHT}, "logits": {"use": "aver", "weight": 1e-9}}
+    assert kdkit.sweep(write_recipe(same))["variants"][0]["verdict"] == "No measurable gain."
 
 
 def test_a_plugin_adds_a_section_and_its_text_stays_text():

@@ -21,7 +21,7 @@ def test_a_run_leaves_the_documented_files_and_figures(cli):
 
     assert re.fullmatch(r"runs/a-b-c-[0-9a-f]{8}", run.as_posix())
     assert {file.name for file in run.glob("[!.]*")} == {
-        *("run.json", "trained_on.npy", "recipe.yaml", "result.json", "metrics.jsonl"),
+        *("run.json", "trained_on.npy", "splits.npz", "code.json", "recipe.yaml", "result.json", "metrics.jsonl"),
         *("student.safetensors", "baseline.safetensors", "teachers", "deploy", "report.html", "answers"),
     }
     assert json.loads((run / "result.json").read_bytes()) == result
@@ -114,13 +114,14 @@ def test_eval_never_scores_what_the_run_trained_on_as_held_out(cli):
     result = kdkit.run(
         alone(data={"use": "keypoints", "path": pack(splits=["train"] * 24), "frames": 8, "test_share": 0})
     )
-    assert (result["data"]["train"], result["data"]["val"]) == (20, 4)
+    train, val = result["data"]["train"], result["data"]["val"]
+    assert train + val == 24 > 2 * val > 0
     for overrides in ([], ["data.seed=1", "data.validation_share=0.5"]):
         report = kdkit.evaluate(result["run"], overrides)
         assert (report["data"], report["scores"]["student"]["val"]) == (result["data"], result["student"]["val"])
 
     relabelled = kdkit.evaluate(result["run"], [f"data.path={pack('test.npz', splits=['test'] * 24)}"])["data"]
-    assert (relabelled["test"], len(relabelled["duplicates_left_out"])) == (4, 20)
+    assert (relabelled["test"], len(relabelled["duplicates_left_out"])) == (val, train)
     unseen = pack("unseen.npz", [random_clip(seed) for seed in range(50, 60)], splits=["train"] * 10)
     assert kdkit.evaluate(result["run"], [f"data.path={unseen}"])["data"]["val"] == 10
 

@@ -29,7 +29,7 @@ def pytorch_confidences(run):
 def test_a_copied_bundle_works_without_torch_or_kdkit(bundle, run):
     expected = pytorch_confidences(run)
     assert (done := run_py(bundle)).returncode == 0
-    assert "OK: 6 samples" in done.stdout
+    assert "OK: 16 samples" in done.stdout
     assert "ok      ONNX Runtime" in run_py(bundle, "doctor").stdout
     predictions = [item["prediction"] for item in json.loads(run_py(bundle, "predict", "clips.npz", "--json").stdout)]
     assert [item["label"] for item in predictions] == [["one", "two", "üç"][index] for index in expected.argmax(1)]

@@ -92,7 +92,7 @@ def test_a_model_that_is_wrong_at_another_batch_size_fails():
         (with_quirk("branches"), "depends on the values of its input"),
         (with_quirk("samples", opset=13), "cannot be exported to ONNX opset 13"),
         (with_quirk("samples", use="ncnn"), "GridSample is not in this opset"),
-        (with_quirk("spread", use="ncnn"), "ncnn cannot run this student"),
+        (with_quirk("power", use="ncnn"), "ncnn cannot run this student"),
         (with_quirk("picks", use="ncnn"), "ncnn cannot run this student"),
         (with_quirk("none", frames=[2, 9]), "time axis"),
         (with_quirk("none", precision="int8"), "no layer large enough"),

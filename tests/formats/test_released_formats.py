@@ -59,7 +59,7 @@ def test_a_run_folder(answers, cli):
     stored = {"student": result["student"], "baseline": result["baseline"], "teachers/a": result["teachers"]["a"]}
     scores = kdkit.evaluate("run", models=list(stored))["scores"]
     assert scores == {model: {split: entry[split] for split in ("val", "test")} for model, entry in stored.items()}
-    assert kdkit.write_report("run")["verdict"] == result["verdict"]
+    assert kdkit.write_report("run")["gain"] == result["gain"]
 
     again = kdkit.deploy("run", "onnxruntime", ["threads=2", "check_samples=0"])
     assert predicted(cli("predict", Path("run", again["path"]), "clips.npz", "--json").out) == answers

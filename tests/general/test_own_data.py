@@ -120,7 +120,7 @@ def test_editing_what_a_dataset_reads_makes_another_run():
         ([(torch.randn(6), n % 2) for n in range(20)], "needs one for each of the data's 2"),
         (
             [(torch.randn(7), n % 3) for n in range(20)],
-            "student: it fails on one sample, given its input as torch.float32 [1, 7]",
+            "student: the model fails on one sample, given its input as torch.float32 [1, 7]",
         ),
     ],
 )

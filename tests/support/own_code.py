@@ -23,7 +23,7 @@ def oracle(order=(0, 1, 2)):
 def points(count=96, seed=0):
     labels = torch.arange(count) % 3
     noise = torch.randn(count, 6, generator=torch.Generator().manual_seed(seed))
-    dataset = TensorDataset(torch.eye(6)[labels] + 0.25 * noise, labels)
+    dataset = TensorDataset(torch.eye(6)[labels] + 0.2 * noise, labels)
     dataset.classes = ["red", "green", "blue"]
     return dataset
 

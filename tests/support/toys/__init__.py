@@ -91,8 +91,8 @@ class Quirk(nn.Module):
                 return torch.nn.functional.grid_sample(
                     x[:, None, None], x[:, None, :, None].tanh().expand(-1, 1, -1, 2), align_corners=True
                 )[:, 0, 0]
-            case "spread":  # which pnnx converts to something else
-                return x + x[:, None].expand(-1, 2, -1).mul(x[:, :2, None]).std(1)
+            case "power":  # which ncnn gets wrong for negative numbers
+                return x**5
             case "unfaithful":  # computes something else once it is exported
                 return 0 * x + 1 if torch.compiler.is_exporting() else x
             case "branches":
