@@ -11,11 +11,14 @@ from collections import Counter
 from pathlib import Path
 from statistics import mean, stdev
 
+import numpy as np
 import torch
 from common import save, scratch_folder
 from torch import nn
 
 import kdkit
+from kdkit.report.statistics import paired_difference
+from kdkit.report.verdict import verdict_over_seeds
 
 TRIALS, SEEDS = 100, 3
 WEIGHTS = {"no effect": 0.001, "real gain": 0.3}
@@ -61,14 +64,21 @@ def main():
         for trial in range(TRIALS):
             seeds = list(range(trial * SEEDS, (trial + 1) * SEEDS))
             for row in kdkit.sweep(sweep, [f"seeds={seeds}"], folder / f"trial{trial}")["variants"]:
-                verdicts[row["variant"]][row["verdict"]] += 1
+                verdicts[row["variant"]][row["verdict"].partition(".")[0]] += 1
                 gains[row["variant"]].append(row["difference"]["mean"])
-            alone += [kdkit.RunRecord(Path(run)).score("baseline", "test") for run in row["runs"]]
+            alone.append([kdkit.RunRecord(Path(run)).answers("baseline", "test")["score"] for run in row["runs"]])
+    # The hardest case with no effect: the two sides share no seed.
+    unpaired = (paired_difference(np.subtract(alone[trial], alone[trial - 1])) for trial in range(TRIALS))
+    others = Counter(verdict_over_seeds(difference, SEEDS).partition(".")[0] for difference in unpaired)
+    spread = stdev(np.mean(alone, axis=2).ravel())
     found = {
-        name: {"weight": weight, "gain_in_seed_spreads": round(mean(gains[name]) / stdev(alone), 2), **verdicts[name]}
+        name: {"weight": weight, "gain_in_seed_spreads": round(mean(gains[name]) / spread, 2), **verdicts[name]}
         for name, weight in WEIGHTS.items()
     }
-    save("verdict_trials", {"synthetic": True, "trials": TRIALS, "seed_spread": round(stdev(alone), 4), **found})
+    save(
+        "verdict_trials",
+        {"synthetic": True, "trials": TRIALS, "seed_spread": round(spread, 4), **found, "other seeds": others},
+    )
 
 
 if __name__ == "__main__":

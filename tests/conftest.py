@@ -51,6 +51,8 @@ def quicker_exports():
 
     exporter_api.get_torchlib_ops = functools.cache(exporter_api.get_torchlib_ops)
     gc.freeze()  # the libraries' millions of objects need no collecting
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import stdtr, stdtrit
 
 
 @dataclass(frozen=True)
@@ -13,13 +13,20 @@ class Difference:
     mean: float
     interval: tuple[float, float] | None
     """95%. None where there is neither a second seed nor a score for each sample."""
+    p_value: float | None = None
+    """The chance of so large a gain if there were no effect."""
 
     def as_json(self) -> dict[str, Any]:
         return {"mean": self.mean, "interval": self.interval and list(self.interval)}
 
     @property
-    def is_beyond_noise(self) -> bool:
-        return self.interval is not None and (self.interval[0] > 0 or self.interval[1] < 0)
+    def is_gain(self) -> bool:
+        """One-sided, since three seeds would otherwise miss over a third of real gains."""
+        return self.p_value is not None and self.p_value < 0.05
+
+    @property
+    def is_loss(self) -> bool:
+        return self.interval is not None and self.interval[1] < 0
 
 
 def paired_difference(differences: np.ndarray | Sequence[Sequence[float]]) -> Difference:
@@ -46,4 +53,5 @@ def paired_difference(differences: np.ndarray | Sequence[Sequence[float]]) -> Di
         # Right or wrong. Half a win and half a loss more (Agresti and Min), or four wins would pass for a gain.
         variance += 1 / (samples * table.size)
     reach = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
-    return Difference(mean, (mean - reach, mean + reach))
+    p_value = float(stdtr(freedom, -mean / np.sqrt(variance))) if variance else float(mean <= 0)
+    return Difference(mean, (mean - reach, mean + reach), p_value)

@@ -35,6 +35,6 @@ def verdict(run: RunRecord) -> str:
 def verdict_over_seeds(difference: Difference, seeds: int) -> str:
     if seeds < 2:
         return "One seed cannot show whether it helped."
-    if not difference.is_beyond_noise:
-        return "No measurable gain."
-    return "It helped." if difference.mean > 0 else "It did harm."
+    if difference.is_gain:
+        return f"It helped. (One-sided p = {difference.p_value:.2g}.)"
+    return "It did harm." if difference.is_loss else "No measurable gain."

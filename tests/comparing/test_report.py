@@ -12,6 +12,8 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import kdkit
+from kdkit.report.statistics import paired_difference
+from kdkit.report.verdict import verdict_over_seeds
 from kdkit_skeleton.disturbances import disturbed
 from kdkit_skeleton.layouts import SIGN27
 from support.runs import ROOT, TOYS, TRAIN, distilled, history, oracle, toy, write_recipe
@@ -138,3 +140,13 @@ def test_a_browser_shows_the_report_in_light_and_dark(cli):
     titles = ["Diagnosis", "Training", "The teachers", "The student's mistakes", "Calibration"]
     assert re.findall(r"<h2>(.*?)</h2>", page) == titles
     assert not re.search(r"\b(src|href)=|url\(", page)
+
+
+@pytest.mark.parametrize(
+    ("gain", "correlation", "least", "most"), [(0, 0, 0, 0.09), (0, 0.9, 0, 0.09), (2, 0.7, 0.8, 1)]
+)
+def test_how_often_three_seeds_claim_an_effect(gain, correlation, least, most):
+    """The gain is in deviations between seeds. A student and its baseline correlate, since they share a seed."""
+    noise = np.random.default_rng(0).normal(0, np.sqrt(2 - 2 * correlation), (1000, 3, 1))
+    verdicts = [verdict_over_seeds(paired_difference(gain + trial), 3) for trial in noise]
+    assert least <= np.mean([verdict.startswith("It ") for verdict in verdicts]) <= most

@@ -140,7 +140,7 @@ def test_with_one_seed_or_one_sample_the_interval_is_students(shape):
 )
 def test_few_disagreements_are_judged_as_the_exact_sign_test_judges_them(wins, losses, samples):
     difference = paired_difference([[1] * wins + [-1] * losses + [0] * (samples - wins - losses)])
-    assert difference.is_beyond_noise == (stats.binomtest(wins, wins + losses).pvalue < 0.05)
+    assert excludes_zero(difference) == (stats.binomtest(wins, wins + losses).pvalue < 0.05)
 
 
 @pytest.mark.parametrize(("seeds", "samples"), [(0.02, 0.3), (0.0, 0.3), (0.1, 0.0)])
@@ -149,7 +149,7 @@ def test_the_interval_covers_the_truth_95_times_in_100(seeds, samples):
     noises = (
         rng.normal(0, seeds, (3, 1)) + rng.normal(0, samples, 200) + rng.normal(0, 0.3, (3, 200)) for _ in range(1000)
     )
-    assert 0.92 <= mean(not paired_difference(noise).is_beyond_noise for noise in noises) <= 0.99
+    assert 0.92 <= mean(not excludes_zero(paired_difference(noise)) for noise in noises) <= 0.99
 
 
 @pytest.fixture
@@ -168,3 +168,7 @@ def test_a_sweep_on_ray_gives_the_table_of_one_run_here(ray_cluster, monkeypatch
     assert (there["failed"], len(list(Path("there/runs").glob("*.log")))) == ([], 2)
     monkeypatch.setenv("KDKIT_STORE", "other")
     assert there["variants"][0]["test"] == kdkit.sweep(file, out="here")["variants"][0]["test"]
+
+
+def excludes_zero(difference):
+    return not difference.interval[0] <= 0 <= difference.interval[1]

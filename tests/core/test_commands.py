@@ -121,7 +121,7 @@ def test_eval_never_scores_what_the_run_trained_on_as_held_out(cli):
         assert (report["data"], report["scores"]["student"]["val"]) == (result["data"], result["student"]["val"])
 
     relabelled = kdkit.evaluate(result["run"], [f"data.path={pack('test.npz', splits=['test'] * 24)}"])["data"]
-    assert (relabelled["test"], len(relabelled["duplicates_left_out"])) == (val, train)
+    assert (relabelled["val"], len(relabelled["duplicates_left_out"])) == (val, train)
     unseen = pack("unseen.npz", [random_clip(seed) for seed in range(50, 60)], splits=["train"] * 10)
     assert kdkit.evaluate(result["run"], [f"data.path={unseen}"])["data"]["val"] == 10
 

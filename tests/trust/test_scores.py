@@ -78,7 +78,7 @@ def test_bfloat16_does_not_round_quantities():
 def test_no_batch_is_left_with_one_sample():
     train, val = own_code.points(31), own_code.more_points()
     assert kdkit.distill(own_code.mlp(), None, train, val, epochs=1, batch_size=2)[1]["student"]["epoch"] == 1
-    with pytest.raises(kdkit.KdkitError, match="fails on one sample.*more than 1 value"):
+    with pytest.raises(kdkit.KdkitError, match=r"fails on one sample.*more than 1 value"):
         kdkit.distill(own_code.mlp(), None, train, val, epochs=1, batch_size=1)
 
 
