@@ -2,8 +2,8 @@
 
     python benchmarks/verdict_trials.py
 
-The teacher is the function that made the labels. At a weight of 0.001 it has no effect. The other weight was chosen on
-seeds from 10,000 up, for a gain of twice the spread between seeds. The trials use seeds below 300.
+The teacher is the function that made the labels. At a weight of 0.001 it has no effect. The other weight was chosen from
+seeds over 10,000, for a gain near twice the spread between seeds. The trials use seeds below 300.
 """
 
 import json
@@ -14,33 +14,33 @@ from statistics import mean, stdev
 import numpy as np
 import torch
 from common import save, scratch_folder
-from torch import nn
+from torch import Tensor, nn
 
 import kdkit
 from kdkit.report.statistics import paired_difference
 from kdkit.report.verdict import verdict_over_seeds
 
 TRIALS, SEEDS = 100, 3
-WEIGHTS = {"no effect": 0.001, "real gain": 0.3}
+WEIGHTS = {"no effect": 0.001, "real gain": 0.4}
 HERE = Path(__file__).resolve()
 
 
 class Teacher(nn.Module):
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         return 4 * x[:, :4] * x[:, 4:]
 
 
-def student():
-    return nn.Sequential(nn.Linear(8, 16), nn.ReLU(), nn.Linear(16, 4))
+def student() -> nn.Module:
+    return nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Linear(32, 4))
 
 
-def samples(count=500, seed=0):
+def samples(count: int = 300, seed: int = 0) -> tuple[Tensor, Tensor]:
     generator = torch.Generator().manual_seed(seed)
     x = torch.randn(count, 8, generator=generator)
     return x, (x[:, :4] * x[:, 4:] + 0.3 * torch.randn(count, 4, generator=generator)).argmax(1)
 
 
-def test_samples():
+def test_samples() -> tuple[Tensor, Tensor]:
     return samples(4000, 1)
 
 
@@ -53,8 +53,8 @@ RECIPE = {
 }
 
 
-def main():
-    verdicts, gains, alone = {name: Counter() for name in WEIGHTS}, {name: [] for name in WEIGHTS}, []
+def main() -> None:
+    verdicts, gains, alone = {name: Counter[str]() for name in WEIGHTS}, {name: list[float]() for name in WEIGHTS}, []
     with scratch_folder() as folder:
         (folder / "recipe.json").write_text(json.dumps(RECIPE), encoding="utf-8")
         variants = {name: {"logits.weight": weight} for name, weight in WEIGHTS.items()}

@@ -46,9 +46,13 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def quicker_exports():
-    """The ONNX exporter builds its table of operators afresh each time, which is a third of a small export."""
+    """Exports take most of the tests' time. Runs leave out the trial one before training, except in `refusal`."""
     from onnxscript._framework_apis import torch_2_11 as exporter_api
 
+    from kdkit.pipeline import flow
+
+    flow.try_deployers = lambda *_: None
+    # The exporter builds this table of operators afresh each time, which is a third of a small export.
     exporter_api.get_torchlib_ops = functools.cache(exporter_api.get_torchlib_ops)
     gc.freeze()  # the libraries' millions of objects need no collecting
     yield

@@ -29,9 +29,8 @@ def test_every_student_runs_on_every_cpu_runtime(student, size):
             assert list(threads.map(predictor.predict, clips)) == predictor.predict_many(clips)
 
 
-@pytest.mark.parametrize("teacher", ["stgcn", "ctrgcn", "slgcn", "tdgcn"])
-def test_a_teachers_architecture_deploys_as_a_student(teacher, monkeypatch):
-    monkeypatch.setattr("kdkit.pipeline.flow.try_deployers", lambda *_: None)  # exporting these takes long enough once
+@pytest.mark.parametrize("teacher", ["stgcn", "slgcn", "tdgcn"])  # TD-GCN has all of CTR-GCN's layers
+def test_a_teachers_architecture_deploys_as_a_student(teacher):
     deployers = [{"use": use, "check_samples": 0} for use in ("onnxruntime", "tensorrt")]
     deployers[1]["precision"] = "fp32"
     result = kdkit.run(alone(student={"use": teacher, "width": 0.25}, train=TRAIN | {"epochs": 1}, deploy=deployers))

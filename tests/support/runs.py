@@ -3,12 +3,14 @@
 import json
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from safetensors.torch import load_file
 
 import kdkit
+from kdkit.deployment.deploy import try_deployers
 from kdkit.pipeline.flow import run_in
 from kdkit.pipeline.plan import Plan
 from kdkit.recipe.validation import load_recipe
@@ -77,7 +79,7 @@ def entries(kind):
 
 
 def refusal(*arguments, **keywords):
-    with pytest.raises(kdkit.KdkitError) as raised:
+    with pytest.raises(kdkit.KdkitError) as raised, mock.patch("kdkit.pipeline.flow.try_deployers", try_deployers):
         kdkit.run(*arguments, **keywords)
     return str(raised.value)
 
