@@ -1,7 +1,11 @@
 """Finds this process's place among those that torchrun or SLURM's srun started together."""
 
 import os
+import re
+import zlib
 from dataclasses import dataclass
+
+_PORTS = range(15000, 25000)  # below those that Linux hands out by itself
 
 
 @dataclass(frozen=True)
@@ -22,17 +26,17 @@ def launch() -> Launch | None:
 
 
 def find_meeting_point() -> None:
-    """Sets what `env://` reads. torchrun has done so; under SLURM it is the first node, on a port of the job's."""
-    if "SLURM_NODELIST" in os.environ:
-        from lightning_fabric.plugins.environments import SLURMEnvironment
-
-        slurm = SLURMEnvironment(auto_requeue=False)
-        os.environ.setdefault("MASTER_ADDR", slurm.main_address)
-        os.environ.setdefault("MASTER_PORT", str(slurm.main_port))
+    """Sets what `env://` reads. torchrun has done so; under SLURM it is the first node, on a port of the step's."""
+    # Not Fabric's SLURMEnvironment, which refuses any job that was not given --ntasks-per-node.
+    if nodes := os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST"):
+        first_of_each_range = re.sub(r"\[(\d+)[^\]]*\]", r"\1", nodes)  # gpu[07-09,12] starts with gpu07
+        os.environ.setdefault("MASTER_ADDR", re.split(r"[,\s]", first_of_each_range)[0])
+        step = f"{os.environ.get('SLURM_JOB_ID')}.{os.environ.get('SLURM_STEP_ID')}"  # steps may share a node
+        os.environ.setdefault("MASTER_PORT", str(_PORTS[zlib.crc32(step.encode()) % len(_PORTS)]))
 
 
 def own_gpu_first(local_rank: int, gpus: int) -> dict[str, str]:
-    """The environment in which a process, which always takes its first visible GPU, takes one of its own."""
+    """The environment in which a new process takes a GPU of its own. A running one may have read its own already."""
     if not gpus:
         return {}
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus)))).split(",")

@@ -25,6 +25,7 @@ from kdkit.files import write_json
 from kdkit.launchers import Launch, find_meeting_point, own_gpu_first
 from kdkit.maths import ranks
 from kdkit.progress import say
+from kdkit.training.hardware import take_own_gpu
 
 if TYPE_CHECKING:
     from kdkit.pipeline.plan import Plan
@@ -46,8 +47,9 @@ class Crew:
     def __enter__(self) -> Crew:
         if launch := self.launch:
             self.size = launch.count
+            if torch.cuda.is_available():
+                take_own_gpu()  # before any model is built, in case its code says `.cuda()`
             if not distributed.is_initialized():  # it lasts for the process's further runs, since it cannot meet twice
-                os.environ.update(own_gpu_first(launch.local_rank, torch.cuda.device_count()))
                 find_meeting_point()
                 join_group("env://", launch.rank, launch.count)
                 atexit.register(_leave_group)

@@ -35,7 +35,7 @@ class Hardware:
         logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
         return Fabric(
             accelerator=self.device.type,
-            devices=1,
+            devices=[self.device.index or 0] if self.device.type == "cuda" else 1,
             precision=_FABRIC_PRECISIONS[self.precision],
             plugins=[LightningEnvironment()],  # one process, even inside a SLURM job
         )
@@ -46,7 +46,21 @@ def choose_device(wanted: str = "auto") -> torch.device:
     name = next(name for name, found in present.items() if found) if wanted == "auto" else wanted
     if not present[name]:
         raise KdkitError(f"train.device is '{name}', but PyTorch finds no such device here")
+    if name == "cuda":
+        return take_own_gpu()
     return torch.device("cpu") if name == "cpu" else torch.device(name, 0)
+
+
+def take_own_gpu() -> torch.device:
+    """The first GPU or, under a launcher, that of the local rank, which becomes what a bare "cuda" means.
+
+    It goes by index, since CUDA_VISIBLE_DEVICES is read only once, perhaps while the user's own file was imported.
+    """
+    if not (launched := launch()):
+        return torch.device("cuda", 0)
+    device = torch.device("cuda", launched.local_rank % torch.cuda.device_count())  # SLURM may show each just one
+    torch.cuda.set_device(device)
+    return device
 
 
 def choose_hardware(training: Training, flops: int, prefers_fp32: bool = False) -> Hardware:

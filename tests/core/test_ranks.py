@@ -9,11 +9,14 @@ import sys
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 import kdkit
+from kdkit.launchers import find_meeting_point
+from kdkit.training.hardware import Hardware, choose_device
 from support.runs import TRAIN, history, on_points, on_shapes, oracle, own, refusal, toy, weights, write_recipe
 
 LEARNING = TRAIN | {"optimizer": "sgd", "lr": 0.05, "batch_size": 14, "keep": "last"}
@@ -71,6 +74,7 @@ def under_slurm(*each, command=KDKIT):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     job = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_NODELIST": "localhost", "MASTER_PORT": port, "GLOO_SOCKET_IFNAME": "lo"}
+    job |= {"SLURM_NTASKS": "2"}  # as `srun -n 2` has it, with no SLURM_NTASKS_PER_NODE
     places = [job | {"SLURM_PROCID": str(rank), "SLURM_LOCALID": str(rank)} | each[rank] for rank in (0, 1)]
     return launch_all([(command, place) for place in places])
 
@@ -109,6 +113,38 @@ def test_processes_with_different_recipes_are_refused():
     write_recipe(toy(teachers={"a": "embedder"}, features="static_average"))
     (message, code), (_, other_code) = under_slurm({}, {"EMBEDDER_GAIN": "3"})
     assert (code, other_code, "rank 1 differs from the first in: teachers.a" in message) == (2, 2, True), message
+
+
+def meeting_point(**variables):
+    with mock.patch.dict(os.environ, {"SLURM_NTASKS": "2", "SLURM_JOB_ID": "77"} | variables, clear=True):
+        find_meeting_point()
+        return os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+
+
+def test_slurms_processes_meet_on_their_steps_first_node_unless_torchrun_has_chosen():
+    lists = {"one": "one", "a7,b[1-2]": "a7", "gpu[07-09,12],cpu[1-2]": "gpu07", "r[2,4]n[10-11]-ib": "r2n10-ib"}
+    assert {nodes: meeting_point(SLURM_NODELIST=nodes)[0] for nodes in lists} == lists
+    first, second = (meeting_point(SLURM_NODELIST="n[1-4]", SLURM_STEP_NODELIST="n3", SLURM_STEP_ID=n) for n in "01")
+    assert first[0] == second[0] == "n3" and first[1] != second[1]
+    assert meeting_point(SLURM_NODELIST="n[1-4]", MASTER_ADDR="n2", MASTER_PORT="29500") == ("n2", 29500)
+
+
+@pytest.mark.parametrize(
+    ("variables", "gpus", "index"),
+    [
+        ({"RANK": "6", "WORLD_SIZE": "8", "LOCAL_RANK": "2"}, 4, 2),
+        ({"SLURM_PROCID": "3", "SLURM_STEP_NUM_TASKS": "4", "SLURM_LOCALID": "1"}, 2, 1),
+        ({"SLURM_PROCID": "3", "SLURM_STEP_NUM_TASKS": "4", "SLURM_LOCALID": "1"}, 1, 0),  # --gpus-per-task 1
+    ],
+)
+def test_a_launched_process_takes_the_gpu_of_its_local_rank(variables, gpus, index):
+    made_current, expected = mock.Mock(), torch.device("cuda", index)
+    cuda = {"is_available": lambda: True, "device_count": lambda: gpus, "set_device": made_current}
+    import lightning_fabric  # noqa: F401  # it looks at the real machine as it loads
+
+    with mock.patch.dict(os.environ, variables), mock.patch.multiple(torch.cuda, **cuda):
+        assert choose_device() == Hardware(choose_device(), "fp32").fabric().device == expected
+    made_current.assert_called_with(expected)
 
 
 def test_a_batch_too_small_to_share_is_refused_before_any_training():
