@@ -82,6 +82,13 @@ def test_the_opset_operators_and_constant_weights_are_read_from_the_file():
         check_for_target(graph(helper.make_node("Conv", ["x", "x"], ["y"], "Conv")), "jetson-orin")
 
 
+def test_xor_needs_a_newer_tensorrt_than_the_nanos():
+    model = graph(helper.make_node("Xor", ["x", "x"], ["y"], "/mask/Xor"))
+    with pytest.raises(kdkit.KdkitError, match="layer mask: Xor is not supported"):
+        check_for_target(model, "jetson-nano")
+    check_for_target(model, "jetson-xavier")
+
+
 def test_int8_is_refused_for_the_nano():
     assert "jetson-nano has no INT8" in refusal(with_quirk("none", precision="int8"))
 

@@ -1,6 +1,7 @@
 """The Jetson runtime, against strict stand-ins for pycuda and for each generation of TensorRT."""
 
 import json
+import shlex
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from packaging.requirements import Requirement
 
 import kdkit
 from support.bundles import GENERATIONS, STAND_INS, run_py, tool_folder
@@ -130,7 +132,18 @@ def test_doctor_gives_the_nanos_install_commands(run, gpu):
     Path("lacking/tensorrt.py").write_text("__version__ = '8.2'", encoding="utf-8")
     done = run_py(run / "deploy/tensorrt", "doctor", PYTHONPATH=str(Path("lacking").absolute()))
     assert done.returncode == 1
-    assert all(words in done.stdout for words in ("ok      TensorRT: 8.2", "MISSING pycuda", "'pycuda<=2022.1;"))
+    assert all(words in done.stdout for words in ("ok      TensorRT: 8.2", "MISSING pycuda", "--no-deps"))
+    commands = [shlex.split(line, comments=True) for line in done.stdout.splitlines() if "pip install" in line]
+    asked = [Requirement(word) for command in commands for word in command if word.startswith("pycuda")]
+    for python, pin in {"3.6": "==2022.1", "3.8": "==2022.2.2", "3.10": ""}.items():
+        assert [str(one.specifier) for one in asked if one.marker.evaluate({"python_version": python})] == [pin]
+
+
+def test_the_tensorrt_of_jetpack_4_6_0_is_named_as_too_old(run, gpu):
+    gpu("8.0")
+    doctor, check = (run_py(run / "deploy/tensorrt", command) for command in ("doctor", "check"))
+    assert (doctor.returncode, "MISSING TensorRT: 8.0 is too old" in doctor.stdout) == (1, True)
+    assert (check.returncode, "TensorRT 8.0 is too old" in check.stderr, "4.6.1" in doctor.stdout) == (2, True, True)
 
 
 def test_the_nanos_own_python_and_numpy(run):

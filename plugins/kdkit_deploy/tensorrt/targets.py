@@ -20,10 +20,10 @@ _OPERATORS_8_2 = frozenset(
     PRelu Pad Pow QuantizeLinear RNN Range Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax
     ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Relu Reshape Resize ReverseSequence Round Scan
     ScatterElements ScatterND Selu Shape Sigmoid Sign Sin Sinh Size Slice Softmax Softplus Softsign SpaceToDepth Split
-    Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK Transpose Unsqueeze Where Xor
+    Sqrt Squeeze Sub Sum Tan Tanh ThresholdedRelu Tile TopK Transpose Unsqueeze Where
     """.split()  # noqa: SIM905
 )
-_OPERATORS_8_5 = _OPERATORS_8_2 | {"GridSample", "HardSwish", "Mod", "NonZero", "Trilu"}
+_OPERATORS_8_5 = _OPERATORS_8_2 | {"GridSample", "HardSwish", "Mod", "NonZero", "Trilu", "Xor"}
 _OPERATORS_8_6 = _OPERATORS_8_5 | {"IsInf", "LayerNormalization"}
 
 # The input that has to be stored in the file rather than computed.

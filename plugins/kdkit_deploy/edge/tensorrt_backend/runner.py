@@ -31,6 +31,10 @@ class Backend:
         import pycuda.driver as cuda
         import tensorrt as trt
 
+        if [int(part) for part in trt.__version__.split(".")[:2]] < [8, 2]:  # as on JetPack 4.6.0
+            raise RuntimeError(
+                "TensorRT {} is too old: bundles need 8.2, which JetPack has from 4.6.1".format(trt.__version__)
+            )
         try:
             cuda.init()
             device = cuda.Device(0)
