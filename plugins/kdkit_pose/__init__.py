@@ -1,4 +1,4 @@
-"""Pose estimation: COCO and MPII data, heatmaps, the stacked hourglass, and OKDHP."""
+"""Pose estimation: COCO, YOLO and MPII data, heatmaps, the stacked hourglass, and OKDHP."""
 
 import kdkit
 

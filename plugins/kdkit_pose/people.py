@@ -1,6 +1,7 @@
 """Annotated people, whatever file they came from."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,9 +17,13 @@ _SIDES = ("left_", "right_")
 class Skeleton:
     joints: list[str]
     edges: list[list[int]]
+    opposites: list[int] | None = None
+    """Each joint's place in a mirror image, if the annotations give it."""
 
     def mirrored_order(self, pairs: Sequence[Sequence[str]] | None = None) -> list[int]:
-        """Each joint's opposite: by these `pairs`, or by the sides in their names."""
+        """Each joint's opposite: by these `pairs`, by the annotations, or by the sides in their names."""
+        if pairs is None and self.opposites:
+            return self.opposites
         order, names = list(range(len(self.joints))), list(map(usual_name, self.joints))
         if pairs is None:
             pairs = [[name, name.replace("left_", "right_", 1)] for name in names if name.startswith("left_")]
@@ -37,6 +42,11 @@ class Skeleton:
             a, b = (names.index(usual_name(name)) for name in pair)
             order[a], order[b] = b, a
         return order
+
+
+def numbered_joints(count: int) -> list[str]:
+    """For annotations that name none."""
+    return [f"joint_{number}" for number in range(count)]
 
 
 def usual_name(joint: str) -> str:
@@ -74,3 +84,19 @@ class Annotations:
     """What AP is measured against."""
     detected: bool = False
     """True if the boxes are a detector's, and so have no keypoints of their own."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many entries are not among the `people`, by the reason."""
+    remarks: Sequence[str] = ()
+    """What had to be assumed."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A whole data set's annotations."""
+
+    splits: dict[str, Annotations]
+    files: set[str]
+    """Those that were read, apart from images."""
+    remarks: Sequence[str] = ()
+    has_exact_paths: bool = False
+    """True if each `Person.image` is a name in the tree, and need not be looked for."""
