@@ -2,9 +2,9 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -30,16 +30,24 @@ _PAPERWORK = r"read_?me|licen[cs]e|copying|copyright|citation|credits|attributio
 def write_recipe(data: Path, out: Path) -> None:
     if out.exists():
         raise KdkitError(f"{out} already exists; choose another --out")
-    recipe = fitting_recipe(data)
+    recipe, refusals = _best_offer(data)
     try:
-        found = _what_is_found(recipe)
+        opened = _open(recipe)
     except KdkitError as error:  # the cure may be a key in the recipe, so there must be one to edit
         write_text(out, _as_yaml(recipe, []))
         raise KdkitError(f"{out} is written, but cannot run yet: {error}") from None
-    write_text(out, _as_yaml(recipe, found))
+    if unread := _annotations_beside_folders(data, opened.spec.classes):
+        goal = f"If the classes are the folders {first_few(opened.spec.classes, 3)}"
+        raise _labels_unread(data, unread, refusals, goal, recipe)
+    write_text(out, _as_yaml(recipe, _what_is_found(opened)))
 
 
 def fitting_recipe(data: Path) -> dict[str, Any]:
+    return _best_offer(data)[0]
+
+
+def _best_offer(data: Path) -> tuple[dict[str, Any], list[str]]:
+    """A recipe, and why other sources offer none."""
     if not data.exists():
         raise KdkitError(f"{data} does not exist")
     offers, refusals, sources = dict[str, dict[str, Any]](), [], Registry().components("data")
@@ -59,10 +67,32 @@ def fitting_recipe(data: Path) -> dict[str, Any]:
 
     best = offers[max(offers, key=knowledge)]
     if not best.get("baseline") and (unread := _label_like_files(data)):
-        heading = f"{data} has files that look like labels, and no data source reads them: {first_few(unread)}"
-        way_out = f"To learn without labels all the same, use this recipe: {_inline(best)}"
-        raise KdkitError("\n  ".join([heading, *refusals, way_out]))
-    return best
+        raise _labels_unread(data, unread, refusals, "To learn without labels all the same", best)
+    return best, refusals
+
+
+def _labels_unread(data: Path, files: list[str], refusals: list[str], goal: str, recipe: dict[str, Any]) -> KdkitError:
+    heading = f"{data} has files that look like labels, and no data source reads them: {first_few(files)}"
+    return KdkitError("\n  ".join([heading, *refusals, f"{goal}, use this recipe: {_inline(recipe)}"]))
+
+
+def _annotations_beside_folders(data: Path, classes: Sequence[str]) -> list[str]:
+    """Files that annotate images whose folders were taken for classes, as VOC's JPEGImages would be."""
+    if not classes or not (data.is_dir() or is_archive(data)):
+        return []
+    tree = FileTree(data)
+    images = [PurePosixPath(name) for name in tree.names if name.lower().endswith(IMAGE_EXTENSIONS)]
+    if not set(classes) <= {folder for image in images for folder in image.parts[:-1]}:
+        return []
+    stems, some = {image.stem for image in images}, [image.name.encode() for image in images[:: 1 + len(images) // 10]]
+
+    def annotates(file: PurePosixPath) -> bool:
+        if len(classes) > 1 and not set(classes).isdisjoint(file.parts):  # filed by class too, as ImageNet's boxes are
+            return False
+        content = tree.read(str(file)) if file.suffix.lower() in (".json", ".xml") else b""
+        return file.stem in stems or any(name in content for name in some)
+
+    return [name for name in _label_like_files(data) if annotates(PurePosixPath(name))]
 
 
 def _label_like_files(data: Path) -> list[str]:
@@ -93,10 +123,14 @@ def _only_names_an_image(line: str) -> bool:
     return len(cells) == 1 and cells[0].lower().endswith(IMAGE_EXTENSIONS)
 
 
-def _what_is_found(recipe: dict[str, Any]) -> list[str]:
-    """By reading the data as a run would. What that decodes is kept in the store for the run."""
-    checked = load_recipe(recipe)
-    data = Data(checked.data, Store(), checked.task.component)
+def _open(recipe: dict[str, Any]) -> Data:
+    """As a run would, for which the store keeps what is decoded. The teachers' libraries need not be installed."""
+    alone = ["teachers=null", "logits=null", "features=null", "deploy=null", "task.weight=1"]
+    checked = load_recipe(recipe, alone)
+    return Data(checked.data, Store(), checked.task.component)
+
+
+def _what_is_found(data: Data) -> list[str]:
     summary: dict[str, Any] = data.summary()
     splits = ", ".join(f"{len(rows)} {split}" for split, rows in data.rows.items())
     lines = [f"Found {len(data.source.samples.ids)} samples{'' if data.has_labels else ' without labels'}: {splits}."]

@@ -33,7 +33,9 @@ def choose_categories(document: dict[str, Any], origin: str, wanted: Sequence[st
     if not (posed := [key for key in chosen if key in counts]):
         among = f" in {kdkit.first_few(wanted)}" if wanted else ""
         total = len(document["annotations"])
-        raise kdkit.KdkitError(f"{origin} has no `keypoints`{among}; its {total} annotations may be boxes or outlines")
+        raise kdkit.KdkitError(
+            f"{origin} has no labelled `keypoints`{among}; its {total} annotations may be boxes or outlines"
+        )
 
     def joints_of(key: Any) -> Skeleton:
         """A category that names no joints shares them with the others, if just one list is as long as its own."""

@@ -111,7 +111,7 @@ def test_sides_are_paired_by_name_or_by_the_recipe():
         (lambda d: d["annotations"][2].update(keypoints=[0.4, 0.5, 2] * 3), "look like fractions"),
         (lambda d: d.update(annotations=None), "is neither COCO's"),
         (lambda d: d.update(annotations=[]), "train.json has no annotations: it lists 12 images"),
-        (lambda d: [entry.pop("keypoints") for entry in d["annotations"]], "train.json has no `keypoints`"),
+        (lambda d: [entry.pop("keypoints") for entry in d["annotations"]], "train.json has no labelled `keypoints`"),
     ],
 )
 def test_annotations_that_do_not_fit_their_images_are_refused(spoil, cause):

@@ -180,3 +180,20 @@ def test_a_new_recipe_goes_without_labels_only_if_nothing_looks_like_them(cli, f
     done = cli("new", "recipe", "--data", "data")
     assert (done.code, Path("recipe.yaml").exists()) == ((2, False) if cause else (0, True)), done.err
     assert (file in done.err and cause in done.err) if cause else "Found 8 samples without labels" in done.out
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "refused"),
+    [
+        ("annotations/default.json", {"images": [{"file_name": "a/0.png"}], "annotations": [], "categories": []}, True),
+        ("Annotations/0.xml", "<annotation/>", True),
+        ("Annotations/a/0.xml", "<annotation/>", False),
+        ("about.json", {"year": 2020}, False),
+    ],
+)
+def test_a_new_recipe_takes_folders_for_classes_only_if_no_annotations_say_otherwise(cli, file, text, refused):
+    for number in range(8):
+        picture(f"data/images/{'ab'[number % 2]}/{number}.png")
+    write(f"data/{file}", text)
+    done = cli("new", "recipe", "--data", "data")
+    assert (done.code, "If the classes are the folders a, b" in done.err) == (2 * refused, refused), done.err
