@@ -153,7 +153,9 @@ def test_the_nanos_own_python_and_numpy(run):
     nano = {"python": python, "PYTHONPATH": STAND_INS, "STAND_IN_TENSORRT": "8.2", "STAND_IN_RECORDED": "1"}
     nano["LC_ALL"] = "C"
     bundle = run / "deploy/tensorrt"
-    pack(clips=[random_clip(seed, 5 + seed % 7) for seed in (6, 7, 8, 18, 19, 20)])
+    with np.load(bundle / "samples.npz") as recorded:  # the stand-in can answer only for these
+        about = {key: recorded[f"raw/0/{key}"] for key in ("joints", "channels")}
+        pack(clips=[recorded[f"raw/{number}/keypoints"] for number in range(6)], **about)
 
     doctor, check, predict, bench = (
         run_py(bundle, *command, **nano)
@@ -163,7 +165,7 @@ def test_the_nanos_own_python_and_numpy(run):
     assert [(done.returncode, done.stderr) for done in (doctor, predict, bench)] == [(0, "")] * 3
     assert "Python: 3.6" in doctor.stdout
     assert "NumPy: 1.13" in doctor.stdout
-    assert "OK: 6 samples" in check.stdout
+    assert "OK: 16 samples" in check.stdout
     here = kdkit.Predictor(run / "deploy/onnxruntime")
     labels = [here.predict(raw)["label"] for _, raw in here.read("clips.npz")]
     assert [item["prediction"]["label"] for item in json.loads(predict.stdout)] == labels
@@ -178,4 +180,4 @@ def test_hand_tracking_on_the_nanos_numpy():
     student = {"use": "signconv", "size": "s"}
     kdkit.run(toy(data=data, student=student, deploy={"use": "tensorrt", "check_samples": 0}), out="run")
     nano = {"PYTHONPATH": STAND_INS, "STAND_IN_TENSORRT": "8.2", "STAND_IN_RECORDED": "1"}
-    assert "OK: 8 samples" in run_py("run/deploy/tensorrt", python=python, **nano).stdout
+    assert "OK: 16 samples" in run_py("run/deploy/tensorrt", python=python, **nano).stdout
