@@ -94,12 +94,15 @@ if TYPE_CHECKING:
     from kdkit.sweeps.running import sweep as sweep
     from kdkit.targets import encode_targets as encode_targets
     from kdkit.targets import in_natural_order as in_natural_order
+    from kdkit.text_tables import FILE_COLUMNS as FILE_COLUMNS
+    from kdkit.text_tables import LABEL_COLUMNS as LABEL_COLUMNS
     from kdkit.text_tables import SPLIT_COLUMNS as SPLIT_COLUMNS
     from kdkit.text_tables import Table as Table
     from kdkit.text_tables import as_label as as_label
     from kdkit.text_tables import plain_name as plain_name
     from kdkit.text_tables import read_names as read_names
     from kdkit.text_tables import read_table as read_table
+    from kdkit.text_tables import spelt_alike as spelt_alike
     from kdkit.text_tables import split_in_name as split_in_name
     from kdkit.text_tables import split_named as split_named
     from kdkit.weights import digest_weights as digest_weights
@@ -156,12 +159,15 @@ _EXPORTS = {
     "sweeps.running": ["sweep"],
     "targets": ["encode_targets", "in_natural_order"],
     "text_tables": [
+        "FILE_COLUMNS",
+        "LABEL_COLUMNS",
         "SPLIT_COLUMNS",
         "Table",
         "as_label",
         "plain_name",
         "read_names",
         "read_table",
+        "spelt_alike",
         "split_in_name",
         "split_named",
     ],

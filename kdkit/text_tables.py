@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,11 @@ import numpy as np
 from kdkit.errors import KdkitError, first_few
 
 SEPARATORS = ",;\t|"
+FILE_COLUMNS = (
+    *("path", "file_path", "image_path", "img_path", "file", "file_name", "fname", "image", "image_name", "img"),
+    *("image_id", "video", "video_id", "clip", "clip_id", "sample", "sample_id", "id", "ids", "id_code", "name"),
+)
+LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "tags", "y")
 SPLIT_COLUMNS = ("split", "subset", "set", "partition", "is_valid", "is_test")
 _MAY_HOLD_SPLITS = ("fold", "phase", "mode", "type", "usage", "stage", "dataset", "part", "group")
 _LINES_JUDGED = 200
@@ -22,7 +28,20 @@ _SPLITS = {"train": "train(ing)?", "val": "val(id|idation)?|dev|eval", "test": "
 
 def plain_name(name: str) -> str:
     """So that `File Name`, `file_name` and `filename` are one."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    return re.sub(r"[\s_-]+", "", as_printed(name))
+
+
+def as_printed(name: str) -> str:
+    """Equal for names that differ only in letter case, kinds of space, invisible marks or the coding of accents."""
+    visible = re.sub("[\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", unicodedata.normalize("NFC", name))
+    return " ".join(visible.split()).casefold()
+
+
+def spelt_alike(names: Sequence[str]) -> list[str]:
+    """Names that print the same all get their commonest spelling."""
+    printed = {name: as_printed(name) for name, _ in reversed(Counter(names).most_common())}
+    usual = {key: name for name, key in printed.items()}
+    return [usual[printed[name]] for name in names]
 
 
 def as_label(cell: str) -> str:
@@ -80,8 +99,7 @@ class Table:
         for line, cell in zip(self.lines, cells, strict=True):
             if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cell):
                 raise KdkitError(f"{self.origin}:{line}: {cell} is a spreadsheet's error, not a label")
-        usual = {cell.casefold(): cell for cell, _ in reversed(Counter(cells).most_common())}
-        return [usual[cell.casefold()] for cell in cells]
+        return spelt_alike(cells)
 
     def only(self, wanted: Sequence[bool]) -> Table:
         return replace(self, rows=list(compress(self.rows, wanted)), lines=list(compress(self.lines, wanted)))
@@ -145,8 +163,19 @@ def read_table(content: bytes, origin: str, known_columns: Iterable[str]) -> Tab
 
 
 def read_names(path: Path) -> list[str]:
-    """One on each line."""
-    return [line.strip() for line in decoded(path.read_bytes(), str(path)).splitlines() if line.strip()]
+    """A class list: one name on each line, or each with its number from 0 or 1, before or after it."""
+    lines = [
+        line.strip() for line in decoded(path.read_bytes(), str(path)).splitlines() if line.strip(f" {SEPARATORS}")
+    ]
+    for pattern in (r"(?P<number>\d+)[\s:.,;|]+(?P<name>.+)", r"(?P<name>.+?)[\s:,;|]+(?P<number>\d+)"):
+        found = [re.fullmatch(pattern, line) for line in lines]
+        pairs = [match for match in found if match]
+        names = {int(match["number"]): match["name"].strip(f" '\"{SEPARATORS}") for match in pairs}
+        is_counted = sorted(names) in (list(range(len(pairs))), list(range(1, len(pairs) + 1)))
+        # Up to two lines above them are a title and a header. `class 0`, `class 1` are names, not numbered ones.
+        if is_counted and all(found[2:]) and len(set(names.values())) > max(1, len(lines) / 2):
+            return [names[number] for number in sorted(names)]
+    return lines
 
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from kdkit.errors import KdkitError, first_few
+from kdkit.errors import KdkitError, first_few, suggest
 from kdkit.files import replacing
+from kdkit.progress import warn_once
+from kdkit.torch_files import load_without_objects
 
 type Weights = dict[str, Tensor]
 
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
+_COUNTERS = ("total_ops", "total_params")
+_DEEPEST_KEY = 3
 
 
 def snapshot(module: nn.Module) -> Weights:
@@ -42,34 +46,49 @@ def write_weights(path: Path, weights: Weights, origin: dict[str, Any]) -> None:
         scratch.write_bytes(save(weights, metadata={"kdkit": json.dumps(origin)}))
 
 
-def read_weights(path: Path) -> tuple[Weights, dict[str, Any]]:
-    """The tensors, and their `origin` if kdkit wrote the file."""
+def read_weights(path: Path, key: str | None = None) -> tuple[Weights, dict[str, Any]]:
+    """The tensors, and their `origin` if kdkit wrote the file. `key` chooses among several state dicts."""
     try:
         if path.suffix.lower() == ".safetensors":
             with safe_open(path, "pt") as file:
                 # Copied, so that no mapping keeps the file open.
-                return {key: file.get_tensor(key).clone() for key in file.keys()}, read_origin(path)  # noqa: SIM118
-        saved = _load_without_objects(path)
+                saved = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        else:
+            saved = load_without_objects(path)
     except Exception as error:
         raise KdkitError(
             f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, or holds pickled objects, "
             "which kdkit never runs: save `model.state_dict()` or a .safetensors file"
         ) from error
-    for key in _WRAPPER_KEYS:
-        if isinstance(saved, dict) and isinstance(saved.get(key), dict):
-            saved = saved[key]
-    inner = (
-        {key: value for key, value in saved.items() if _is_state(value) and value}
-        if isinstance(saved, dict) and not _is_state(saved)
-        else {}
-    )
-    saved = next(iter(inner.values())) if len(inner) == 1 else saved
-    if not _is_state(saved):
-        cause = (
-            f"several, under {first_few(inner)}; save the one you mean" if inner else "none; save `model.state_dict()`"
-        )
+    return _chosen(dict(_state_dicts(saved)), key, path), read_origin(path)
+
+
+def _state_dicts(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, Weights]]:
+    """Each with its dotted key."""
+    if _is_state(value) and value:
+        yield ".".join(keys), dict(value)
+    elif isinstance(value, dict) and len(keys) < _DEEPEST_KEY:
+        for key, item in value.items():
+            yield from _state_dicts(item, (*keys, key)) if isinstance(key, str) else ()
+
+
+def _chosen(states: dict[str, Weights], key: str | None, path: Path) -> Weights:
+    if key is not None:
+        if key not in states:
+            raise KdkitError(
+                f"{path} has no weights under `checkpoint_key: {key}`; {suggest(key, filter(None, states))}"
+            )
+        return states[key]
+    usual = [name for wrapper in _WRAPPER_KEYS for name in states if name.partition(".")[0] == wrapper]
+    if not usual and len(states) != 1:
+        cause = f"several, under {first_few(states)}; choose with `checkpoint_key`" if states else "none"
         raise KdkitError(f"{path} cannot be read as weights: it needs one state dict, and has {cause}")
-    return dict(saved), {}
+    taken = (usual or list(states))[0]
+    if others := [name for name, state in states.items() if name != taken and len(state) >= len(states[taken])]:
+        warn_once(
+            f"{path}: the weights under '{taken}' are used; `checkpoint_key` chooses {first_few(others)} instead."
+        )
+    return states[taken]
 
 
 def read_origin(path: Path) -> dict[str, Any]:
@@ -85,26 +104,11 @@ def _is_state(value: Any) -> bool:
     return isinstance(value, dict) and all(isinstance(k, str) and torch.is_tensor(v) for k, v in value.items())
 
 
-class _Ignored:
-    """Takes the place of whatever a training script saved beside its weights, such as its arguments or a path."""
-
-    def __init__(self, *_: Any, **__: Any) -> None:
-        pass
-
-    def __setstate__(self, _: Any) -> None:
-        pass
-
-
-def _load_without_objects(path: Path) -> Any:
-    named = torch.serialization.get_unsafe_globals_in_checkpoint(path) if zipfile.is_zipfile(path) else []
-    with torch.serialization.safe_globals([(_Ignored, name) for name in named]):
-        return torch.load(path, map_location="cpu", weights_only=True)
-
-
 def strip_wrappers(weights: Weights, module: nn.Module) -> Weights:
-    """Drops the prefixes that DDP, `torch.compile` and Lightning put on every key."""
+    """Drops the prefixes that DDP, `torch.compile` and Lightning put on every key, and thop's counters."""
     own = module.state_dict().keys()
     weights = {key.replace("_orig_mod.", ""): tensor for key, tensor in weights.items()}
+    weights = {key: x for key, x in weights.items() if key in own or key.rpartition(".")[2] not in _COUNTERS}
     if not own.isdisjoint(weights):
         return weights
     # A Lightning module holds the model under a name of its own, beside things such as a loss's buffers.

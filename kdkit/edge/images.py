@@ -4,9 +4,13 @@ from typing import Any, Optional, Sequence
 
 import numpy as np
 
-IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".ppm", ".pgm", ".tif", ".tiff", ".webp")
-# Pillow hands some other formats to outside programs.
-_FORMATS = ("JPEG", "MPO", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+IMAGE_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".dib", ".gif", ".tif", ".tiff", ".webp"),
+    *(".avif", ".avifs", ".jp2", ".j2k", ".j2c", ".jpc", ".jpf", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm", ".pfm"),
+    *(".tga", ".pcx", ".dcx", ".qoi", ".psd", ".dds", ".sgi", ".rgb", ".rgba", ".bw", ".ras", ".ico", ".icns", ".cur"),
+    *(".fit", ".fits", ".im", ".msp", ".pcd", ".pxr", ".xbm", ".xpm", ".blp", ".ftc", ".ftu", ".fli", ".flc", ".gbr"),
+)
+_RENDERED_ELSEWHERE = ("EPS", "WMF")  # Pillow hands these to outside programs
 MOST_PIXELS = 80_000_000
 WHITE = 255
 
@@ -22,7 +26,7 @@ def read_pixels(file: Any, upright: bool = True) -> np.ndarray:
 
     try:
         with Image.open(file) as image:
-            if image.format not in _FORMATS:
+            if image.format in _RENDERED_ELSEWHERE:
                 raise ValueError("{} images are not read".format(image.format))
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError("it has more than {:,} pixels".format(MOST_PIXELS))

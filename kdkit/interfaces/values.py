@@ -35,6 +35,8 @@ class DataSpec:
     task_kind: str = "classes"
     asked: dict[str, Any] = field(default_factory=dict)
     """What the recipe's `input` block changes of that, for the model that is being built."""
+    published: bool = False
+    """Whether that model's weights are its library's published ones, or were trained from those by kdkit."""
 
     @property
     def outputs(self) -> int:

@@ -29,7 +29,11 @@ def common_positions(student: Shape, teacher: Shape) -> Shape:
 def pooled_to(features: Tensor, positions: Shape) -> Tensor:
     if not positions:
         return as_vector(features)
-    return features if features.shape[2:] == positions else _POOLS[len(positions)](features, positions)
+    if features.shape[2:] == positions:
+        return features
+    # Apple's MPS pools only between sizes that divide.
+    is_uneven = features.is_mps and any(old % new for old, new in zip(features.shape[2:], positions, strict=True))
+    return _POOLS[len(positions)](features.cpu() if is_uneven else features, positions).to(features.device)
 
 
 class Alignment(nn.Module):

@@ -1,11 +1,22 @@
-"""Keeps a model's outputs in float32 under mixed precision."""
+"""Keeps float32 where PyTorch would use less."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN rounds a float32 convolution's inputs to 10 bits."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before
 
 
 class Float32Outputs(TorchFunctionMode):

@@ -50,11 +50,13 @@ def build_network(
 ) -> Any:
     """With the `weights` that a run trained or else, to start from, the recipe's `checkpoint` or published ones."""
     path = weights or choice.slot.checkpoint
-    tensors, origin = read_weights(path) if path else (None, {})
+    tensors, origin = read_weights(path, None if weights else choice.slot.checkpoint_key) if path else (None, {})
     # Weights mean what they do only for inputs like those that they were trained on.
     asked = {key: value for key, value in origin.get("rendering", {}).items() if key in data.rendering}
+    published = origin.get("published", choice.pretrained) if origin or not path else False
     with seeded(seed):
-        network: Network = choice.component(choice.options, replace(data, asked=asked | choice.slot.input))
+        spec = replace(data, asked=asked | choice.slot.input, published=published)
+        network: Network = choice.component(choice.options, spec)
         if student and isinstance(network, Teacher):
             network.attach(student)
         samples = partial(example, network.rendering) if example else partial(made_up_batch, origin.get("example", {}))
@@ -104,6 +106,7 @@ def _origin(choice: Choice, network: Network, sample: Batch | None) -> dict[str,
         name: [str(tensor.dtype).removeprefix("torch."), *tensor.shape]
         for name, tensor in (inputs if isinstance(inputs, dict) else {"": inputs}).items()
     }
+    decisive |= {"published": data.published}
     return decisive | data.details | {"classes": data.classes, "rendering": network.rendering, "example": example}
 
 

@@ -13,6 +13,7 @@ from kdkit.interfaces.data_source import DataSource
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, Output
 from kdkit.maths import ranks
+from kdkit.maths.precision import without_tf32
 from kdkit.pipeline.data import Data, in_batches
 from kdkit.progress import track
 
@@ -85,7 +86,8 @@ class Exam:
 
     @torch.no_grad()
     def forward(self, batch: Batch) -> Output:
-        return self.model(batch).float()
+        with without_tf32():
+            return self.model(batch).float()
 
     def predictions(self, split: str, predict: Callable[[Batch], torch.Tensor] | None = None) -> list[Any]:
         """Decoded from the model's logits, or from what `predict` gives."""

@@ -18,6 +18,12 @@ def check_fit(recipe: Recipe, problems: Problems) -> None:
                 problems.add(
                     ("teachers", name), "trains beside the student, which needs a `logits` or `features` strategy"
                 )
+    models: dict[KeyPath, Choice] = {("student",): recipe.student} | {
+        ("teachers", name): model for name, model in recipe.teachers.items()
+    }
+    for path, model in models.items():
+        if model and model.slot.checkpoint_key and not model.slot.checkpoint:
+            problems.add((*path, "checkpoint_key"), "has no effect without `checkpoint`")
     if recipe.student and recipe.run:
         _check_freeze(recipe.student, recipe.run.train, (), problems)
     for key in ("logits", "features"):

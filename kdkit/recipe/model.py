@@ -17,7 +17,7 @@ from kdkit.store.contents import path_digest
 from kdkit.store.fingerprint import by_contents
 from kdkit.user_code.digests import class_digest
 
-_MEANING_OF_WEIGHTS = {"classes", "input", "features_only", "online"}
+_MEANING_OF_WEIGHTS = {"checkpoint_key", "classes", "input", "features_only", "online"}
 _PROCESSES = {"train": {"devices"}}  # a run may resume with another number of them
 
 

@@ -147,6 +147,8 @@ class WeightSlot(Options):
 class StudentSlot(Options):
     checkpoint: Path | None = None
     """Its weights or, if it is trained, those to start from."""
+    checkpoint_key: str | None = None
+    """Which weights to take from a checkpoint that has several, such as `state_dict_ema`."""
     classes: list[str] | Path | None = None
     """What those weights' logits stand for, in order: a list, or a file with a name on each line."""
     input: dict[str, Any] = Field(default={})

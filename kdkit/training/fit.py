@@ -18,6 +18,7 @@ from kdkit.progress import Advance, track
 from kdkit.recipe.slots import Training
 from kdkit.training.checkpoint import Checkpoint
 from kdkit.training.compiling import compile_body
+from kdkit.training.convolutions import avoid_narrow_strided_convolutions
 from kdkit.training.hardware import Hardware
 from kdkit.training.objective import Lesson, Objective
 from kdkit.training.optimisation import MovingAverage, learning_rate, make_optimizer
@@ -48,6 +49,8 @@ class Trainer:
 
     def __init__(self, objective: Objective, feed: Feed, training: Training, hardware: Hardware, seed: int) -> None:
         self.objective = objective.to(hardware.device)
+        if hardware.device.type == "cpu":
+            avoid_narrow_strided_convolutions(objective)
         self.feed = feed
         self.training = training
         self.seed = seed
@@ -137,7 +140,7 @@ class Trainer:
         self.fabric.backward(total * (share * self.ranks))
         if self.training.clip:
             self.fabric.strategy.precision.unscale_gradients(self.optimizer)
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.training.clip, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.training.clip)
         self.wrapped_optimizer.step()
         if self.average:
             self.average.update(step)

@@ -15,7 +15,7 @@ def make_optimizer(parameters: Iterable[nn.Parameter], training: Training, fused
     if training.optimizer == "sgd":
         nesterov = training.nesterov and momentum > 0
         return torch.optim.SGD(parameters, lr, momentum, weight_decay=decay, nesterov=nesterov, foreach=True)
-    return torch.optim.AdamW(parameters, lr, (momentum, 0.999), weight_decay=decay, fused=fused)
+    return torch.optim.AdamW(parameters, lr, (momentum, 0.999), weight_decay=decay, fused=fused, foreach=not fused)
 
 
 def learning_rate(training: Training, step: int, steps_per_epoch: int) -> float:

@@ -49,8 +49,9 @@ class OnnxTeacher(kdkit.Teacher):
         rows, *shape = self._session.get_inputs()[0].shape or [None]
         self._rows = rows if isinstance(rows, int) else None
         self._channels_last = "size" in data.rendering and len(shape) == 3 and shape[2] == 3 != shape[0]
-        if len(shape) == 3 and isinstance(shape[1], int):
-            self.rendering = data.rendering_for({"size": shape[1]})
+        sides = shape[:2] if self._channels_last else shape[1:]
+        if len(shape) == 3 and all(isinstance(side, int) for side in sides):
+            self.rendering = data.rendering_for({"size": sides[0] if sides[0] == sides[1] else sides})
 
     def parameter_count(self) -> int:
         return self._weights

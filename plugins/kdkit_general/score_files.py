@@ -9,10 +9,7 @@ import numpy as np
 
 import kdkit
 
-ID_COLUMNS = (
-    *("id", "ids", "sample", "sample_id", "file", "file_name", "file_path", "path", "name"),
-    *("image", "image_id", "image_name", "image_path", "img", "video", "video_id", "clip", "clip_id"),
-)
+ID_COLUMNS = ("id", "ids", *kdkit.FILE_COLUMNS)
 # As `plain_name` spells them.
 _NOT_SCORES = re.compile(
     r"(true|gt|pred(icted)?|y)?(labels?|targets?|class|true|pred(iction)?s?|predicted)(id|idx|index|name)?|y|gt|"

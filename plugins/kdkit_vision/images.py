@@ -10,7 +10,7 @@ import kdkit
 from kdkit_vision.listing import Listing
 from kdkit_vision.readers.arrays import list_arrays
 from kdkit_vision.readers.folders import list_folders
-from kdkit_vision.readers.tables import TABLE_EXTENSIONS, has_label_column, list_table
+from kdkit_vision.readers.tables import TABLE_EXTENSIONS, SeveralLabels, has_label_column, is_table, list_table
 from kdkit_vision.source import ImageSource
 
 
@@ -25,6 +25,8 @@ class Images(ImageSource):
         """More images to train on, in any of those forms. They learn from the teachers alone."""
         table: str | None = None
         """The table to read, within a folder or an archive that has several."""
+        file_column: str | None = None
+        """The table's column that names the images, if that is not plain from its name."""
         labels: list[str] | None = None
         """The table's columns that hold the targets, if that is not plain from their names."""
         separator: Annotated[str, Field(min_length=1)] | None = None
@@ -32,12 +34,19 @@ class Images(ImageSource):
 
     def list_images(self, task_kind: str) -> Listing:
         options = self.options
-        listing = _list(options.path, task_kind, options.table, options.labels, options.separator)
+        if options.separator and task_kind != "labels":
+            raise kdkit.KdkitError("data.separator has no effect without `task: multilabel`")
+        listing = _list(options.path, task_kind, options.table, options.labels, options.separator, options.file_column)
         return listing.with_unlabelled(_list(options.unlabelled, None)) if options.unlabelled else listing
 
     @classmethod
     def recipe_for(cls, path: Path) -> dict[str, Any] | None:
-        listing = _list(path, "classes")
+        try:
+            kind, listing = "classes", _list(path, "classes")
+        except SeveralLabels:
+            kind, listing = "labels", _list(path, "labels")
+        for line in listing.left_out:
+            kdkit.say(line)
         teacher = {"use": "timm", "model": "resnet18.a1_in1k", "train": {"freeze": "backbone", "epochs": 20}}
         try:
             side = min(224, *listing.read(0).shape[:2])
@@ -54,8 +63,8 @@ class Images(ImageSource):
             "deploy": {"use": "onnxruntime"},
         }
         if any(target is not None for target in listing.targets):
-            kdkit.encode_targets(listing.targets, "classes", listing.classes, listing.origin)
-            return recipe
+            kdkit.encode_targets(listing.targets, kind, listing.classes, listing.origin)
+            return recipe | ({"task": "multilabel"} if kind == "labels" else {})
         return {"extends": "mlckd_small", "data": {"use": "images", "path": path.as_posix()}}
 
 
@@ -65,28 +74,42 @@ def _list(
     table: str | None = None,
     labels: list[str] | None = None,
     separator: str | None = None,
+    file_column: str | None = None,
 ) -> Listing:
     """Without `task_kind`, labels are not looked for."""
+
+    def refuse_table_options() -> None:
+        for key, value in {
+            "table": table,
+            "labels": labels,
+            "separator": separator,
+            "file_column": file_column,
+        }.items():
+            if value:
+                raise kdkit.KdkitError(f"data.{key} has no effect, since {path} holds no table of labels")
+
     if path.suffix.lower() == ".npz":
+        refuse_table_options()
         return list_arrays(path)
     if path.is_file() and path.suffix.lower() in TABLE_EXTENSIONS:
-        return list_table(None, path, task_kind, labels, separator)
+        return list_table(None, path, task_kind, labels, separator, file_column)
     if not (path.is_dir() or kdkit.is_archive(path)):
-        raise kdkit.KdkitError(f"{path} is none of a folder, a tar, a zip, a table (.csv or .tsv) and an .npz")
+        raise kdkit.KdkitError(f"{path} is none of a folder, a tar, a zip, a table (.csv, .tsv or .txt) and an .npz")
     tree = kdkit.FileTree(path)
-    tables = [name for name in tree.names if name.lower().endswith(TABLE_EXTENSIONS) and name.count("/") <= 1]
+    tables = [name for name in tree.names if name.count("/") <= 1 and is_table(tree, name)]
     if table and table not in tree.names:
         raise kdkit.KdkitError(f"{path} has no table '{table}'; {kdkit.suggest(table, tables)}")
     if (
         tables
-        and not (table or labels)
+        and not (table or labels or file_column)
         and task_kind not in ("labels", "quantities")
-        and not any(has_label_column(tree, n) for n in tables)
+        and not any(has_label_column(tree, n) or kdkit.split_in_name(n) for n in tables)
     ):
         with contextlib.suppress(kdkit.KdkitError):  # a list of licences, say, does not override class folders
             if len((by_folder := list_folders(tree, labelled=True)).classes or ()) > 1:
                 kdkit.say(f"The classes are the folders; no `label` column is in {kdkit.first_few(tables)}.")
                 return by_folder
     if table or (tables and task_kind):
-        return list_table(tree, [table] if table else tables, task_kind, labels, separator)
+        return list_table(tree, [table] if table else tables, task_kind, labels, separator, file_column)
+    refuse_table_options()
     return list_folders(tree, labelled=task_kind is not None)

@@ -11,13 +11,21 @@ from pydantic import AfterValidator, Discriminator, Field, PositiveFloat, Tag
 import kdkit
 from kdkit_vision import edge
 from kdkit_vision.edge.pixels import shrunk
+from kdkit_vision.edge.resample import is_kept_whole, sides_of
 from kdkit_vision.listing import Listing
 from kdkit_vision.pixel_scale import WHITE, fitting_background, fitting_range, pixel_statistics
 from kdkit_vision.views import Augment, AugmentOption, Blend, Look, named_augment, render
 
 LARGEST_DEFAULT_SIZE = 224
+MILD_CROPS = Augment(crop=0.05, stretch=0.05)  # for long images, whose ends count as much as their middle
 
-Size = Annotated[int, Field(ge=8, le=2048)]
+Side = Annotated[int, Field(ge=8, le=2048)]
+Size = Annotated[
+    Annotated[Side, Tag("square")] | Annotated[list[Side], Field(min_length=2, max_length=2), Tag("sides")],
+    Discriminator(lambda value: "sides" if isinstance(value, list) else "square"),
+]
+Share = Annotated[float, Field(gt=0, le=1)]
+Ratio = Annotated[float, Field(ge=1)]
 Means = Annotated[list[float], Field(min_length=3, max_length=3)]
 Deviations = Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
 
@@ -40,23 +48,30 @@ Background = Annotated[
 
 
 class ImageSource(kdkit.DataSource):
-    view_options = ("augment", "size", "mean", "std", "centre_crop")
+    view_options = ("augment", "size", "mean", "std", "centre_crop", "crop_up_to")
 
     class Rendering(kdkit.Options):
         size: Size
         mean: Means
         std: Deviations
+        centre_crop: Share | None = None
+        crop_up_to: Ratio | None = None
+        interpolation: Literal["linear", "cubic"] = "linear"
+        bgr: bool = False
+        """The channels' order, which `mean` and `std` follow."""
 
     class Options(kdkit.Options):
         size: Size | None = None
-        """The side of the square input, for models without one of their own. By default the images', up to 224."""
+        """The input's side, or [height, width], for models without their own. By default the images', up to 224."""
         mean: Means = Field(default=[0.485, 0.456, 0.406])
         """Subtracted from RGB values of 0 to 1, for models without their own."""
         std: Deviations = Field(default=[0.229, 0.224, 0.225])
         """What they are then divided by."""
-        centre_crop: Annotated[float, Field(gt=0, le=1)] = 1.0
+        centre_crop: Share = 1.0
         """The plain input's side, as a share of the image's shorter one."""
-        keep: Size = 256
+        crop_up_to: Ratio | None = 1.6
+        """An image whose sides differ by more than this factor is resized whole. With null, all are cropped."""
+        keep: Side = 256
         """A large image is shrunk by a whole factor when it is read, but to no less than this on either side."""
         pixel_range: PixelRange = "auto"
         """[black, white] in images of more than 8 bits. `auto` fits it to the data, and `full` is 0 to 65535."""
@@ -69,20 +84,19 @@ class ImageSource(kdkit.DataSource):
         super().__init__(options, workspace)
         self._compares_views = workspace.views_per_sample > 1
         listing = self.list_images(workspace.task_kind)
-        self.contents = listing.contents
+        self.contents, self._left_out = listing.contents, listing.left_out
         targets, labelled, classes = kdkit.encode_targets(
             listing.targets, workspace.task_kind, listing.classes, listing.origin
         )
         self._images = images = self._decoded(listing, workspace)
-        digests, usual_side = images.digests, int(np.median(images.shapes[:, 1:].min(1)))
-        size = options.size or max(8, min(LARGEST_DEFAULT_SIZE, usual_side))
-        self.spec = kdkit.DataSpec(classes, rendering={"size": size, "mean": options.mean, "std": options.std})
+        rendering = {"size": options.size or self._usual_size(), "mean": options.mean, "std": options.std}
+        self.spec = kdkit.DataSpec(classes, rendering=self.Rendering(**rendering).model_dump())
         self.samples = kdkit.Samples(
             np.array(listing.ids),
             targets,
             np.array(listing.splits),
             listing.groups,
-            digests,
+            images.digests,
             labelled,
             listing.group_names,
             images.source_digests,
@@ -110,13 +124,30 @@ class ImageSource(kdkit.DataSource):
         self._background = fitting_background(images.statistics) if options.background == "auto" else options.background
         return decode(self._pixel_range, self._background)
 
+    def _usual_size(self) -> int | list[int]:
+        """A square, or the shape of long images with no more pixels than the largest square has."""
+        shapes = self._images.shapes[:, :0:-1]
+        height, width = np.median(shapes, 0).tolist()
+        if not is_kept_whole(height, width, 1, self.options.crop_up_to):
+            return max(8, min(LARGEST_DEFAULT_SIZE, int(np.median(shapes.min(1)))))
+        scale = min(1, LARGEST_DEFAULT_SIZE / (height * width) ** 0.5)
+        return [min(2048, max(8, round(side * scale))) for side in (height, width)]
+
+    def _settings(self) -> dict[str, Any]:
+        """The model's rendering, with the data's options where it has none of its own."""
+        own = self.rendering.model_dump(exclude_none=True)
+        return {"centre_crop": self.options.centre_crop, "crop_up_to": self.options.crop_up_to} | dict(own)
+
+    def caveats(self, rows: dict[str, np.ndarray]) -> list[str]:
+        return [*self._left_out, *super().caveats(rows)]
+
     def fitted_options(self) -> dict[str, Any]:
         return {"pixel_range": self._pixel_range or "full", "background": self._background}
 
     @classmethod
     def former_defaults(cls, block: dict[str, Any]) -> dict[str, Any]:
         is_array = str(block.get("path")).lower().endswith(".npz")
-        return {"pixel_range": "auto" if is_array else "full", "background": None}
+        return {"pixel_range": "auto" if is_array else "full", "background": None, "crop_up_to": None}
 
     @abstractmethod
     def list_images(self, task_kind: str) -> Listing: ...
@@ -125,8 +156,11 @@ class ImageSource(kdkit.DataSource):
     def augment(self) -> Augment:
         chosen = self.options.augment
         if chosen == "auto":
-            chosen = "simclr" if self._compares_views else Augment()
-        return chosen if isinstance(chosen, Augment) else named_augment(chosen, self.spec.rendering["size"])
+            is_long = is_kept_whole(1, 1, self.spec.rendering["size"], self.options.crop_up_to)
+            chosen = "simclr" if self._compares_views else MILD_CROPS if is_long else Augment()
+        return (
+            chosen if isinstance(chosen, Augment) else named_augment(chosen, min(sides_of(self.spec.rendering["size"])))
+        )
 
     def raw(self, row: int) -> np.ndarray:
         return self._images.take([row])[0].T
@@ -136,7 +170,7 @@ class ImageSource(kdkit.DataSource):
         return kdkit.made_up_image(generator, height, width)
 
     def edge(self) -> kdkit.Edge:
-        settings = self.rendering.model_dump() | {"keep": self.options.keep, "centre_crop": self.options.centre_crop}
+        settings = self._settings() | {"keep": self.options.keep}
         return kdkit.Edge(
             edge, settings | {"images": {"pixel_range": self._pixel_range, "background": self._background}}
         )
@@ -145,28 +179,36 @@ class ImageSource(kdkit.DataSource):
         return self.batch(rows, draws, device).inputs
 
     def batch(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> kdkit.Batch:
-        augment, size = self.augment, self.rendering.size
-        look = self.options.centre_crop if draws is None else Look.drawn(augment, draws, "look")
-        batch = self.batch_with(render(self._images.take(rows), size, look, device), rows, device)
+        augment, rendering = self.augment, self.rendering
+        batch = self.batch_with(
+            render(self._images.take(rows), self._settings(), self._look(draws), device), rows, device
+        )
         if draws is not None and augment.mixup + augment.cutmix:
             batch = self._blended(batch, rows, draws)
-        mean, std = (
-            batch.inputs.new_tensor(values)[:, None, None] for values in (self.rendering.mean, self.rendering.std)
-        )
-        batch.inputs.mul_(1 / (255 * std)).sub_(mean / std)
-        return batch
+        inputs = batch.inputs.flip(1) if rendering.bgr else batch.inputs
+        mean, std = (kdkit.to_device(x, device, inputs.dtype)[:, None, None] for x in (rendering.mean, rendering.std))
+        return replace(batch, inputs=inputs.mul_(1 / (255 * std)).sub_(mean / std))
+
+    def _look(self, draws: kdkit.Draws | None, purpose: str = "look") -> Look | None:
+        whole_if = self.spec.rendering["size"], self.options.crop_up_to
+        return None if draws is None else Look.drawn(self.augment, draws, purpose, whole_if)
 
     def _blended(self, batch: kdkit.Batch, rows: np.ndarray, draws: kdkit.Draws) -> kdkit.Batch:
         """A labelled image's partner is labelled too, so that the blend keeps a whole label."""
-        blend, samples, views = Blend.drawn(self.augment, draws), self.samples, batch.inputs
+        blend, samples, views, device = (
+            Blend.drawn(self.augment, draws),
+            self.samples,
+            batch.inputs,
+            batch.inputs.device,
+        )
         pools = self.training_rows, self.training_rows[samples.has_label[self.training_rows]]
         anyone, with_label = (
             pool[(blend.partner.numpy() * len(pool)).astype(int)] if len(pool) else rows for pool in pools
         )
-        partners, chosen = np.where(samples.has_label[rows], with_label, anyone), blend.share.nonzero()[:, 0]
-        if len(chosen):
-            look = Look.drawn(self.augment, draws, "partner's look")[chosen]
-            others = render(self._images.take(partners[chosen.cpu().numpy()]), views.shape[-1], look, views.device)
-            views[chosen] = views[chosen].lerp_(others, blend.weights(chosen, views.shape[-1]))
-        target = kdkit.to_device(samples.targets[partners], views.device)
-        return replace(batch, mix=kdkit.Mix(samples.ids[partners].tolist(), target, blend.share))
+        partners, chosen = np.where(samples.has_label[rows], with_label, anyone), np.flatnonzero(blend.share.numpy())
+        if len(chosen) and (look := self._look(draws, "partner's look")):
+            index = kdkit.to_device(chosen, device)
+            others = render(self._images.take(partners[chosen]), self._settings(), look[index], device)
+            views[index] = views[index].lerp_(others, blend.weights(chosen, views.shape[2:], device))
+        target, share = (kdkit.to_device(values, device) for values in (samples.targets[partners], blend.share))
+        return replace(batch, mix=kdkit.Mix(samples.ids[partners].tolist(), target, share))

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import kdkit
-from kdkit_vision.edge.resample import tent_weights
+from kdkit_vision.edge.resample import SUPPORT, is_kept_whole, plain_region, resampling_weights, sides_of
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -78,9 +78,11 @@ class Look:
     colour: Tensor
     """[batch, 3, 3]."""
     contrast: Tensor
+    whole_if: tuple[Any, float | None]
+    """The data's own `size` and `crop_up_to`, so that every model sees the same part of an image."""
 
     @classmethod
-    def drawn(cls, augment: Augment, draws: kdkit.Draws, purpose: str) -> Look:
+    def drawn(cls, augment: Augment, draws: kdkit.Draws, purpose: str, whole_if: tuple[Any, float | None]) -> Look:
         area, ratio, down, across, flip, jitter, grey, blur, sigma, *tints = draws.uniform(purpose, 13).T
         brightness, contrast, saturation, hue = ((2 * tint - 1) * (jitter < augment.jitter) for tint in tints)
         gain, angle = 1 + brightness * augment.brightness, hue * augment.hue * 2 * math.pi
@@ -95,49 +97,52 @@ class Look:
             else None,
             kdkit.to_device(_FROM_YIQ, gain.device) @ in_yiq @ kdkit.to_device(_TO_YIQ, gain.device),
             1 + contrast * augment.contrast,
+            whole_if,
         )
 
-    def __getitem__(self, chosen: Tensor | list[int]) -> Look:
-        return replace(self, **{name: values[chosen] for name, values in vars(self).items() if values is not None})
+    def __getitem__(self, chosen: Tensor) -> Look:
+        picked: dict[str, Any] = {name: x[chosen] for name, x in vars(self).items() if torch.is_tensor(x)}
+        return replace(self, **picked)
 
 
-def render(images: Sequence[np.ndarray], size: int, look: Look | float, device: torch.device) -> Tensor:
-    """[batch, 3, size, size] from 0 to 255. In place of a `look`, a number is the share of a plain centre crop."""
+def render(images: Sequence[np.ndarray], rendering: dict[str, Any], look: Look | None, device: torch.device) -> Tensor:
+    """[batch, 3, height, width] in RGB from 0 to 255: views or, without a `look`, plain inputs."""
     by_shape = defaultdict(list)
     for position, image in enumerate(images):
         by_shape[image.shape].append(position)
     parts = []
     for positions in by_shape.values():
         alike = kdkit.to_device(np.stack([images[position] for position in positions]), device).float().contiguous()
-        parts.append(_resample(alike, size, look[positions] if isinstance(look, Look) else look))
-    views = parts[0] if len(parts) == 1 else torch.cat(parts)[np.argsort(np.concatenate(list(by_shape.values())))]
-    return _recolour(views, look) if isinstance(look, Look) else views
+        parts.append(_resample(alike, rendering, look and look[kdkit.to_device(positions, device)]))
+    order = kdkit.to_device(np.argsort(np.concatenate(list(by_shape.values()))), device)
+    views = parts[0] if len(parts) == 1 else torch.cat(parts)[order]
+    return _recolour(views, look) if look else views
 
 
-def _resample(images: Tensor, size: int, look: Look | float) -> Tensor:
+def _resample(images: Tensor, rendering: dict[str, Any], look: Look | None) -> Tensor:
     """Picking whole rows of memory is quick, so images are kept as columns, and turned once between the two passes."""
     batch, _, width, height = images.shape
-    steps = (torch.arange(size, device=images.device) + 0.5) / size
-    if isinstance(look, Look):
+    if look:
         area, ratio, down, across = look.crop.T[..., None]
-        tall = (area * height * width / ratio.exp()).sqrt()
-        wide = tall * ratio.exp()
-        fit = torch.minimum(height / tall, width / wide).clamp(max=1)
-        passes = [(wide * fit, across, torch.where(look.flipped[:, None], 1 - steps, steps)), (tall * fit, down, steps)]
+        ratio = ratio.exp() * (width / height if is_kept_whole(height, width, *look.whole_if) else 1)
+        tall = (area * height * width / ratio).sqrt()
+        fit = torch.minimum(height / tall, width / (tall * ratio)).clamp(max=1)
+        passes = [(tall * ratio * fit, across), (tall * fit, down)]
     else:
-        passes = [(images.new_full((batch, 1), look * min(height, width)), images.new_tensor(0.5), steps)] * 2
-    for number, (side, where, along) in enumerate(passes):
+        sides = plain_region(height, width, rendering)[::-1]
+        passes = [(images.new_full((batch, 1), side), images.new_full((), 0.5)) for side in sides]
+    interpolation = rendering["interpolation"]
+    for number, ((side, where), size) in enumerate(zip(passes, sides_of(rendering["size"])[::-1], strict=True)):
         images = images.transpose(2, 3).contiguous() if number else images
-        length = images.shape[2]
+        length, support = images.shape[2], SUPPORT[interpolation]
+        along = (torch.arange(size, device=images.device) + 0.5) / size
+        along = torch.where(look.flipped[:, None], 1 - along, along) if look and not number else along
         centres, reach = ((length - side) * where + side * along)[..., None], (side / size).clamp(min=1)[..., None]
-        pixels = (centres - reach + 0.5).floor() + torch.arange(
-            math.ceil(2 * max(1, length / size)), device=side.device
-        )
-        outside = (pixels < 0) | (pixels >= length)
-        images = _weighted_rows(
-            images, pixels, tent_weights(centres, (pixels + 0.5).masked_fill(outside, math.inf), reach)
-        )
-        if isinstance(look, Look) and look.sigma is not None:
+        taps = torch.arange(math.ceil(2 * support * max(1, length / size)), device=images.device)
+        pixels = (centres - support * reach + 0.5).floor() + taps
+        middles = (pixels + 0.5).masked_fill((pixels < 0) | (pixels >= length), math.inf)
+        images = _weighted_rows(images, pixels, resampling_weights(centres, middles, reach, interpolation))
+        if look and look.sigma is not None:
             images = _blurred_rows(images, look.sigma * size)
     return images
 
@@ -169,7 +174,7 @@ def _recolour(views: Tensor, look: Look) -> Tensor:
 
 @dataclass(frozen=True)
 class Blend:
-    """Mixup and CutMix."""
+    """Mixup and CutMix. It is drawn on the host, which reads the partners."""
 
     share: Tensor
     is_patch: Tensor
@@ -179,19 +184,18 @@ class Blend:
 
     @classmethod
     def drawn(cls, augment: Augment, draws: kdkit.Draws) -> Blend:
-        kind, share, partner, finer, *place = draws.uniform("blend", 6).T
+        kind, share, partner, finer, *place = draws.on("cpu").uniform("blend", 6).T
         share = share / 2 * (kind < augment.mixup + augment.cutmix)
-        return cls(
-            share, kind >= augment.mixup, torch.stack(place), partner.cpu().double() + (finer.cpu() - 0.5) * 2**-23
-        )
+        return cls(share, kind >= augment.mixup, torch.stack(place), partner.double() + (finer - 0.5) * 2**-23)
 
-    def weights(self, chosen: Tensor, size: int) -> Tensor:
-        """[chosen, 1, size, size]: the other image's part in each pixel. Its mean is `share` at any size."""
-        share = self.share[chosen]
-        side, edges = share.sqrt()[:, None], torch.arange(size, device=share.device) / size
-        start = self.place[:, chosen, None] * (1 - side)
-        rows, columns = (torch.minimum(edges + 1 / size, start + side) - torch.maximum(edges, start)).clamp(
-            min=0
-        ) * size
-        patch = rows[:, :, None] * columns[:, None]
-        return torch.where(self.is_patch[chosen, None, None], patch, share[:, None, None])[:, None]
+    def weights(self, chosen: np.ndarray, size: Sequence[int], device: torch.device) -> Tensor:
+        """[chosen, 1, height, width]: the other image's part in each pixel. Its mean is `share` at any size."""
+        share, is_patch, *place = (kdkit.to_device(x[chosen], device) for x in (self.share, self.is_patch, *self.place))
+        side, spans = share.sqrt()[:, None], []
+        for along, count in zip(place, size, strict=True):
+            start, edges = along[:, None] * (1 - side), torch.arange(count, device=device) / count
+            spans.append(
+                (torch.minimum(edges + 1 / count, start + side) - torch.maximum(edges, start)).clamp(min=0) * count
+            )
+        patch = spans[0][:, :, None] * spans[1][:, None]
+        return torch.where(is_patch[:, None, None], patch, share[:, None, None])[:, None]

@@ -44,7 +44,7 @@ def test_a_loaded_teacher_scores_what_it_did_when_saved(trained, wrap):
         (lambda state: state | {"extra": torch.ones(1)}, "unexpected: extra"),
         (lambda state: state | {"fc.bias": torch.ones(7)}, "fc.bias is [7], not [3]"),
         (lambda state: state | {"fc.bias": torch.full([3], torch.nan)}, "not finite: fc.bias"),
-        (lambda state: {}, "missing: body.0.weight"),
+        (lambda state: {}, "has none"),
         (lambda state: [1, 2], "needs one state dict"),
     ],
 )

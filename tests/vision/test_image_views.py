@@ -12,6 +12,7 @@ from support.runs import SHAPES, on_shapes, plan_of
 
 STILL = dict.fromkeys(["crop", "stretch", "flip", "jitter"], 0)
 ROWS = np.arange(40)
+PLAIN = {"size": 8, "centre_crop": 1.0, "crop_up_to": None, "interpolation": "linear", "bgr": False}
 
 
 def data_with(**augment):
@@ -27,14 +28,14 @@ def test_training_and_the_device_resize_as_pillow_does(height, width, size, cent
         Image.fromarray(plane.astype(np.float32)).resize((size, size), Image.BILINEAR, box)
         for plane in pixels.transpose(2, 0, 1)
     ]
-    settings = {"size": size, "keep": 256, "centre_crop": centre, "mean": [0] * 3, "std": [1 / 255] * 3}
+    settings = PLAIN | {"size": size, "keep": 256, "centre_crop": centre, "mean": [0] * 3, "std": [1 / 255] * 3}
     np.testing.assert_allclose(Preparer(settings).prepare(pixels)[0], planes, atol=0.02)
-    np.testing.assert_allclose(render([shrunk(pixels, 256)], size, centre, "cpu")[0], planes, atol=0.02)
+    np.testing.assert_allclose(render([shrunk(pixels, 256)], settings, None, "cpu")[0], planes, atol=0.02)
 
 
 def test_images_of_different_shapes_keep_their_places_in_a_batch():
     images = [np.full((3, width, 9), 10 * number, np.uint8) for number, width in enumerate([9, 12, 9, 30, 12])]
-    assert render(images, 8, 1.0, "cpu").mean((1, 2, 3)).tolist() == pytest.approx([0, 10, 20, 30, 40])
+    assert render(images, PLAIN, None, "cpu").mean((1, 2, 3)).tolist() == pytest.approx([0, 10, 20, 30, 40])
 
 
 def test_a_large_image_is_averaged_down_by_a_whole_factor():

@@ -9,11 +9,14 @@ import timm
 import torch
 import torchvision
 import transformers
+from PIL import Image
 from safetensors.torch import save_file
 
 import kdkit
 from kdkit.testing import check_student, check_teacher
+from kdkit_vision.edge import Preparer
 from kdkit_vision.models.huggingface import HuggingFace
+from kdkit_vision.models.processors import measured_preprocessing
 from kdkit_vision.models.timm import Timm
 from kdkit_vision.models.torchvision import Torchvision
 from support.runs import SHAPES, TRAIN, on_shapes, plan_of, refusal, weights
@@ -135,3 +138,14 @@ def test_they_keep_the_contracts():
     for component, name in ((Timm, "test_efficientnet"), (Torchvision, "squeezenet1_1"), (HuggingFace, "vit")):
         check_student(component.as_student(), SHAPES, model=name)
         check_teacher(component, SHAPES, model=name, pretrained=False, input={"size": 32})
+
+
+@pytest.mark.parametrize("family", ["MobileViT", "EfficientNet", "ConvNext", "ViT"])
+def test_a_hub_models_pixels_are_those_of_its_own_processor(family):
+    processor = getattr(transformers, f"{family}ImageProcessor")(**({"size": 288} if family == "MobileViT" else {}))
+    blocks = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)
+    image = Image.fromarray(blocks).resize((600, 400), Image.BICUBIC)
+    found = measured_preprocessing(processor)
+    settings = {"size": found.pop("sides"), "keep": 2048} | found | {"centre_crop": found["centre_crop"] or 1}
+    expected = processor(images=image, return_tensors="pt")["pixel_values"][0].numpy()
+    assert np.abs(Preparer(settings).prepare(np.asarray(image))[0] - expected).mean() < 0.02 * expected.std()

@@ -1,7 +1,7 @@
 """What the models that come from a library by name share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -38,9 +38,11 @@ class LibraryModel(kdkit.Architecture):
         attributes = {"Options": options, "keeps_native_size": False, "__doc__": cls.__doc__}
         return type(cls.__name__, (cls,), attributes | {"__module__": cls.__module__})
 
-    def expect(self, size: int, mean: Any, std: Any) -> None:
-        """For `build`: what its published weights were trained on."""
-        native = {"mean": list(mean), "std": list(std)} | ({"size": size} if self.keeps_native_size else {})
+    def expect(self, sides: Sequence[int], mean: Any, std: Any, bgr: bool = False, **geometry: Any) -> None:
+        """For `build`: what its published weights were trained on. `geometry` has further keys of a rendering."""
+        native = {"mean": list(mean), "std": list(std), "bgr": bgr}
+        if self.keeps_native_size:
+            native |= {"size": sides[0] if sides[0] == sides[1] else list(sides), **geometry}
         self.rendering = self.data.rendering_for(native)
 
     @abstractmethod

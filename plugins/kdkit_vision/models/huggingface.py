@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 import kdkit
 from kdkit_vision.models.base import LibraryModel
+from kdkit_vision.models.processors import measured_preprocessing
 
 
 class HuggingFace(LibraryModel):
@@ -16,11 +17,7 @@ class HuggingFace(LibraryModel):
 
     def build(self) -> nn.Module:
         library, name = _quiet_library(), self.options.model
-        processor = library.ImageProcessingMixin.get_image_processor_dict(name)[0]
-        normalises = processor.get("do_normalize", True) and "image_mean" in processor
-        mean, std = (processor["image_mean"], processor["image_std"]) if normalises else ([0.0] * 3, [1.0] * 3)
-        size = (processor.get("do_center_crop") and processor.get("crop_size")) or processor.get("size") or 224
-        self.expect(min(filter(None, size.values())) if isinstance(size, dict) else size, mean, std)
+        self.expect(**measured_preprocessing(library.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)))
         config = library.AutoConfig.from_pretrained(name, trust_remote_code=False, **self.options.args)
         config.num_labels = self.data.outputs
         module = library.AutoModelForImageClassification.from_config(config, trust_remote_code=False).float()

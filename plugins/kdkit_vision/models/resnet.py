@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 import kdkit
+from kdkit_vision.edge.resample import sides_of
 from kdkit_vision.models.base import in_channels_last
 
 
@@ -41,7 +42,7 @@ class SmallResNet(kdkit.Architecture):
         """By default 4, or less where the first stage would be under 16 pixels across."""
 
     def build(self) -> nn.Module:
-        width, size = self.options.width, self.rendering.get("size", 224)
+        width, size = self.options.width, min(sides_of(self.rendering.get("size", 224)))
         stride = self.options.stem_stride or min(4, max(1, size // 16))
         stem = [*_convolution(3, max(8, width // 2), 3, min(2, stride)), nn.ReLU(inplace=True)]
         stem += [*_convolution(max(8, width // 2), width, 3, 2 if stride == 4 else 1), nn.ReLU(inplace=True)]

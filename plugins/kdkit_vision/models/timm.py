@@ -23,7 +23,7 @@ class Timm(LibraryModel):
         if (config := timm.get_pretrained_cfg(self._name)) is None:
             with torch.device("meta"):
                 config = timm.models.PretrainedCfg(**timm.create_model(self._name).pretrained_cfg)
-        self.expect(config.input_size[-1], config.mean, config.std)
+        self.expect(config.input_size[1:], config.mean, config.std)
         if config.fixed_input_size and "size" in self.rendering:
             self._arguments.setdefault("img_size", self.rendering["size"])
         module = timm.create_model(self._name, **{"num_classes": self.data.outputs} | self._arguments)

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 import kdkit
+from kdkit_vision.edge.resample import sides_of
 from kdkit_vision.models.base import LibraryModel
 
-# They train with further outputs, and change their input, unless told otherwise.
+# They train with further outputs unless told otherwise, and their published weights need a changed input.
 _WITH_AUXILIARY_HEADS = ("googlenet", "inception_v3")
 
 
@@ -24,12 +25,14 @@ class Torchvision(LibraryModel):
             raise kdkit.KdkitError(f"torchvision has no classifier '{self._name}'; {kdkit.nearest(self._name, known)}")
         self._weights = models.get_model_weights(self._name)[version.upper() or "DEFAULT"]
         preset = self._weights.transforms()
-        self.expect(preset.crop_size[0], preset.mean, preset.std)
+        self.expect(preset.crop_size[:1] * 2, preset.mean, preset.std)
         arguments: dict[str, Any] = {"num_classes": self.data.outputs}
         if self._name.startswith("vit_") and "size" in self.rendering:
-            arguments["image_size"] = self.rendering["size"]
+            if len(set(sides := sides_of(self.rendering["size"]))) > 1:
+                raise kdkit.KdkitError(f"{self._name} takes square inputs; give it `input: {{size: {max(sides)}}}`")
+            arguments["image_size"] = sides[0]
         if self._name in _WITH_AUXILIARY_HEADS:
-            arguments |= {"aux_logits": False, "transform_input": self.options.pretrained, "init_weights": False}
+            arguments |= {"aux_logits": False, "transform_input": self.data.published, "init_weights": False}
         return models.get_model(self._name, **arguments | self.options.args).to(memory_format=torch.channels_last)
 
     def download(self) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ import io
 import posixpath
 
 import kdkit
-from kdkit_vision.listing import Listing
+from kdkit_vision.listing import Listing, files_left_out
 
 UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 
@@ -12,7 +12,7 @@ UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
     names = [name for name in tree.names if name.lower().endswith(kdkit.IMAGE_EXTENSIONS)]
     if not names:
-        raise kdkit.KdkitError(f"{tree.path} has no images ({', '.join(kdkit.IMAGE_EXTENSIONS)})")
+        raise kdkit.KdkitError(" ".join([f"{tree.path} has no images that Pillow reads.", *files_left_out(tree, [])]))
     folders = [name.split("/")[:-1] for name in names]
     # An archive often has one folder around everything.
     while all(folders) and len({parts[0] for parts in folders}) == 1 and not _split_of(folders[0][0]):
@@ -30,7 +30,9 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
             raise kdkit.KdkitError(f"{tree.path} has images outside train, val and test: {kdkit.first_few(strays)}")
         inner = (parts[2:] if parts[1:2] == parts[:1] and parts[2:] else parts[1:] for parts in folders)
         folders = [[] if split == "unlabelled" else parts for split, parts in zip(splits, inner, strict=True)]
-    targets = [parts[0] if parts and labelled else None for parts in folders]
+    targets = [
+        name or None for name in kdkit.spelt_alike([parts[0] if parts and labelled else "" for parts in folders])
+    ]
     chosen = [split if by_split and split in ("val", "test") else "train" for split in splits]
     _require_one_vocabulary(tree, targets, chosen)
     return Listing(
@@ -41,6 +43,7 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
         lambda row: kdkit.read_pixels(io.BytesIO(tree.read(names[row]))),
         sorted(filter(None, set(targets))),  # as torchvision's ImageFolder has them, with 10 before 2
         reads_in_any_order=tree.reads_in_any_order,
+        left_out=files_left_out(tree, names),
     )
 
 

@@ -4,18 +4,29 @@ import io
 import posixpath
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import kdkit
-from kdkit_vision.listing import Listing
+from kdkit_vision.listing import Listing, files_left_out
 
-TABLE_EXTENSIONS = (".csv", ".tsv")
-FILE_COLUMNS = ("path", "file_path", "image_path", "file", "file_name", "image", "image_name", "img", "image_id", "id")
-LABEL_COLUMNS = ("label", "labels", "class", "class_name", "category", "target", "tags", "y")
+TABLE_EXTENSIONS = (".csv", ".tsv", ".txt")
 GROUP_COLUMNS = ("group", "patient", "patient_id", "subject")
+
+
+class SeveralLabels(kdkit.KdkitError):
+    """A table gives some image more than one class."""
+
+
+def is_table(tree: kdkit.FileTree, name: str) -> bool:
+    """A text file is one only if it lists images."""
+    if not name.lower().endswith(".txt"):
+        return name.lower().endswith(TABLE_EXTENSIONS)
+    lines = tree.read(name)[:4096].decode(errors="replace").lower().splitlines()[:3]
+    return any(word.endswith(kdkit.IMAGE_EXTENSIONS) for line in lines for word in re.split(r"[\s,;|]", line)[:-1])
 
 
 def list_table(
@@ -24,10 +35,11 @@ def list_table(
     task_kind: str | None,
     labels: list[str] | None,
     separator: str | None,
+    file_key: str | None = None,
 ) -> Listing:
     """`source` is a table's own path, or the names of tables in `tree`: one, or one for each split."""
     tables = [source.name] if isinstance(source, Path) else source
-    named_splits = [kdkit.split_in_name(name) for name in tables]
+    named_splits = [kdkit.split_in_name(name) or kdkit.split_in_name(posixpath.dirname(name)) for name in tables]
     if len(tables) > 1 and (None in named_splits or len(set(named_splits)) < len(tables)):
         raise kdkit.KdkitError(
             f"{tree and tree.path} has the tables {kdkit.first_few(tables)}; choose one with data.table"
@@ -35,14 +47,20 @@ def list_table(
     files = tree or kdkit.FileTree(Path(source).parent)  # type: ignore[arg-type]
     names, targets, splits, groups, classes = [], [], [], [], None
     for name, split in zip(tables, named_splits, strict=True):
-        table = kdkit.read_table(files.read(name), files.where(name), [*FILE_COLUMNS, *LABEL_COLUMNS, *(labels or [])])
-        if (file_column := table.find(FILE_COLUMNS) if table.header else 0) is None:
-            raise kdkit.KdkitError(f"{table.origin} needs a column `path`; it has {kdkit.first_few(table.header)}")
+        table = _read(files, name, [file_key or "path", *(labels or [])])
+        if (file_column := table.find([file_key] if file_key else kdkit.FILE_COLUMNS) if table.header else 0) is None:
+            raise kdkit.KdkitError(
+                f"{table.origin} needs a column `{file_key or 'path'}`; it has {kdkit.first_few(table.header)}. "
+                "Name the column of files with data.file_column"
+            )
         names += _located(table, file_column, files, posixpath.dirname(name), split)
         own, classes = _targets(table, file_column, task_kind, labels, classes)
         targets += own
         splits += table.splits() or [split or "train"] * len(own)
         groups += [""] * len(own) if (column := table.find(GROUP_COLUMNS)) is None else table.column(column)
+    if task_kind not in ("labels", "quantities"):
+        targets = [name or None for name in kdkit.spelt_alike([target or "" for target in targets])]
+        _require_single_labels(set(filter(None, targets)), table.origin)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise kdkit.KdkitError(f"{table.origin} lists these images more than once: {kdkit.first_few(repeated)}")
     if task_kind == "labels" and classes is None:
@@ -62,7 +80,31 @@ def list_table(
         files.digest(names),
         files.reads_in_any_order,
         np.array(groups),
+        files_left_out(tree, names, tables) if tree else (),
     )
+
+
+def _read(files: kdkit.FileTree, name: str, known: list[str]) -> kdkit.Table:
+    table = kdkit.read_table(files.read(name), files.where(name), [*kdkit.FILE_COLUMNS, *kdkit.LABEL_COLUMNS, *known])
+    if table.header or not table.rows or len(table.rows[0]) > 1:
+        return table
+    # As in `cats/tom 1.jpg 3`, where a space follows the file's extension.
+    extension = "|".join(map(re.escape, kdkit.IMAGE_EXTENSIONS))
+    pairs = [re.fullmatch(rf"(.+?(?:{extension})) +(.+)", row[0], re.IGNORECASE) for row in table.rows]
+    if not any(pairs):
+        return table
+    return replace(
+        table, rows=[list(pair.groups()) if pair else [row[0], ""] for pair, row in zip(pairs, table.rows, strict=True)]
+    )
+
+
+def _require_single_labels(labels: set[str], origin: str) -> None:
+    """A name may hold a comma, as ImageNet's do. A list of labels shares its parts with other cells."""
+    parts = {label: {part.strip() for part in re.split("[;|,]", label)} for label in sorted(labels)}
+    uses = Counter(part for own in parts.values() for part in own)
+    lists = [label for label, own in parts.items() if len(own) > 1 and any(uses[part] > 1 for part in own)]
+    if lists and (len(lists) > len(labels) / 10 or any(re.search("[;|]", label) for label in lists)):
+        raise SeveralLabels(f"{origin} has several labels in one cell, such as '{lists[0]}'; set `task: multilabel`")
 
 
 def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str, split: str | None) -> list[str]:
@@ -103,6 +145,8 @@ def _targets(
     if not columns:
         return [None] * len(table.rows), earlier
     if task_kind not in ("labels", "quantities"):
+        if table.header and len(columns) > 1 and {row[c] for row in table.rows for c in columns} <= {"0", "1"}:
+            return _from_one_hot(table, columns), None
         if len(columns) > 1:
             several = kdkit.first_few(table.header[column] if table.header else column + 1 for column in columns)
             raise kdkit.KdkitError(
@@ -120,13 +164,23 @@ def _targets(
     return [next(values) if has_one else None for has_one in filled], names
 
 
+def _from_one_hot(table: kdkit.Table, columns: list[int]) -> list[str | None]:
+    """Roboflow marks an image without a class in a column `Unlabeled`."""
+    named = {c: name for c in columns if (name := table.header[c]).lower() not in ("unlabeled", "unlabelled")}
+    marked = [[name for column, name in named.items() if row[column] == "1"] for row in table.rows]
+    for line, names in zip(table.lines, marked, strict=True):
+        if len(names) > 1:
+            raise SeveralLabels(f"{table.origin}:{line} marks both {' and '.join(names[:2])}; set `task: multilabel`")
+    return [names[0] if names else None for names in marked]
+
+
 def _label_columns(table: kdkit.Table, file_column: int, labels: list[str] | None) -> list[int]:
     if labels:
         for name in labels:
             if table.find([name]) is None:
                 raise kdkit.KdkitError(f"{table.origin} has no column '{name}'; {kdkit.suggest(name, table.header)}")
         return [column for name in labels if (column := table.find([name])) is not None]
-    if (column := table.find(LABEL_COLUMNS)) is not None:
+    if (column := table.find(kdkit.LABEL_COLUMNS)) is not None:
         return [column]
     others = {file_column, table.find(kdkit.SPLIT_COLUMNS), table.find(GROUP_COLUMNS), table.find(["id"])}
     width = len(table.rows[0])
@@ -150,4 +204,6 @@ def _as_flags(cells: list[Any], splits: list[str], separator: str | None, origin
 
 
 def has_label_column(tree: kdkit.FileTree, name: str) -> bool:
-    return kdkit.read_table(tree.read(name), tree.where(name), LABEL_COLUMNS).find(LABEL_COLUMNS) is not None
+    return (
+        kdkit.read_table(tree.read(name), tree.where(name), kdkit.LABEL_COLUMNS).find(kdkit.LABEL_COLUMNS) is not None
+    )

@@ -1,0 +1,142 @@
+"""Images, tables and checkpoints as people really save them."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import kdkit
+from support import own_code
+from support.runs import TINY_RESNET, on_points, own, refusal
+
+
+def write_images(names, shape=(8, 8, 3)):
+    for number, name in enumerate(names):
+        Path("data", name).parent.mkdir(parents=True, exist_ok=True)
+        pixels = np.random.default_rng(number).integers(0, 256, shape, np.uint8)
+        Image.fromarray(pixels).save(Path("data", name))
+
+
+def write_table(name, lines):
+    Path("data", name).write_text("\n".join(lines), encoding="utf-8")
+
+
+def recipe(**options):
+    return {"data": {"use": "images", "path": "data", **options}, "student": TINY_RESNET, "train": {"epochs": 1}}
+
+
+def labels(**options):
+    source = kdkit.open_data(recipe(**options)["data"])[0]
+    samples = source.samples
+    return [source.spec.classes[target] for target in samples.targets[samples.has_label]]
+
+
+NAMES = [f"{number}.png" for number in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("file", "header", "row", "options"),
+    [
+        ("train.txt", None, "{n}.png {label}", {}),
+        ("train.csv", "id_code,diagnosis", "{n},{label}", {}),
+        ("labels.csv", "scan,finding", "{n},{label}", {"file_column": "scan"}),
+        ("_classes.csv", "filename, Unlabeled, red fox, owl", "{n}.png, 0, {fox}, {owl}", {}),
+        ("labels.csv", "path,label", "{n}.png,{odd}", {}),
+    ],
+)
+def test_tables_of_every_kind_give_the_same_labels(file, header, row, options):
+    write_images(NAMES)
+    expected = ["red fox", "owl"] * 3
+    odd = [*expected[:4], "Red\u00a0fox\u200b", "owl"]
+    rows = [row.format(n=n, label=name, odd=odd[n], fox=1 - n % 2, owl=n % 2) for n, name in enumerate(expected)]
+    write_table(file, [header, *rows] if header else rows)
+    assert labels(**options) == expected
+
+
+def test_several_labels_in_a_cell_are_not_one_class(cli):
+    write_images(NAMES)
+    write_table(
+        "labels.csv", ["path,label", *(f"{name},animal;{('dog', 'cat')[n % 2]}" for n, name in enumerate(NAMES))]
+    )
+    assert "`task: multilabel`" in refusal(recipe())
+    assert "task: multilabel" in cli("new", "recipe", "--data", "data").out
+
+
+def test_every_file_is_used_or_counted():
+    write_images([f"{label}/0.{kind}" for label in "ab" for kind in ("jfif", "avif", "tga", "jp2", "qoi")])
+    Path("data/a/raw.cr2").touch()
+    data = kdkit.check(recipe())["data"]
+    assert data["train"] + data["val"] == 10
+    assert "Of 11 files in data, 10 images are used. Left out: 1 in no format that is read (1 .cr2)." in data["caveats"]
+
+
+@pytest.mark.parametrize("option", [{"labels": ["age"]}, {"file_column": "scan"}, {"separator": ";"}])
+def test_an_option_with_no_effect_is_refused(option):
+    write_images(["a/0.png", "b/0.png"])
+    assert "has no effect" in refusal(recipe(**option))
+
+
+def test_a_defect_at_the_end_of_a_long_image_is_seen():
+    images = np.random.default_rng(0).integers(100, 130, (120, 16, 64), np.uint8)
+    images[1::2, 4:12, 57:62] = 255
+    np.savez("long.npz", images=images, labels=np.arange(120) % 2)
+    result = kdkit.run(recipe(path="long.npz") | {"train": {"epochs": 6, "batch_size": 16, "lr": 0.01, "warmup": 1}})
+    assert result["student"]["val"]["top1"] == 1
+
+
+@pytest.mark.parametrize("shape", [(20, 90, 3), (40, 30, 3)])
+@pytest.mark.parametrize(("interpolation", "pillows"), [("linear", Image.BILINEAR), ("cubic", Image.BICUBIC)])
+def test_an_input_of_two_sides_is_the_whole_image_resized_as_pillow_does(shape, interpolation, pillows):
+    write_images(["a/0.png", "b/0.png"], shape)
+    source = kdkit.open_data(recipe(size=[12, 24], mean=[0, 0, 0], std=[1, 1, 1])["data"])[0]
+    source.rendering = source.rendering.model_copy(update={"interpolation": interpolation, "bgr": True})
+    planes = [
+        Image.fromarray(plane.astype(np.float32)).resize((24, 12), pillows)
+        for plane in source.raw(0).transpose(2, 0, 1)
+    ]
+    edge = source.edge()
+    for inputs in (
+        source.inputs(np.array([0]), None, "cpu")[0],
+        edge.code.Preparer(edge.settings).prepare(source.raw(0))[0],
+    ):
+        np.testing.assert_allclose(inputs, np.array(planes[::-1]) / 255, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [["0 b", "1 a", "2 c"], ["id,name", "2,a", "1,b", "3,c"], ["b;0", "a;1", "c;2"], ["0: 'b',", "1: 'a',", "2: 'c'"]],
+)
+def test_a_class_list_may_be_numbered(lines):
+    Path("names.txt").write_text("\n".join(lines), encoding="utf-8")
+    assert kdkit.read_names(Path("names.txt")) == ["b", "a", "c"]
+
+
+def teacher_score(**keys):
+    teacher = own("oracle") | {"checkpoint": "saved.pth", "expect": 0, **keys}
+    return kdkit.run(on_points(teachers={"t": teacher}, logits="aver"))["teachers"]["t"]["val"]["top1"]
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_checkpoint_with_averaged_weights_counters_and_objects(is_zip):
+    plain, averaged = own_code.oracle((1, 2, 0)).state_dict(), own_code.oracle().state_dict()
+    averaged["1.weight"] = torch.cat([torch.ones(3, 2), averaged["1.weight"]], 1)[:, 2:]  # a view of a larger storage
+    averaged["0.total_ops"] = torch.zeros(1, dtype=torch.float64)
+    saved = {"state_dict": plain, "ema": {"module": averaged}, "best": np.float64(1), "args": argparse.Namespace(lr=1)}
+    torch.save(saved, "saved.pth", _use_new_zipfile_serialization=is_zip)
+    assert (teacher_score(), teacher_score(checkpoint_key="ema.module")) == (0, 1)
+    assert "ema.module" in refusal(
+        on_points(student=own("oracle") | {"checkpoint": "saved.pth", "checkpoint_key": "ema"})
+    )
+
+
+def test_a_narrow_network_trains_on_two_threads():
+    """PyTorch's own backward pass crashes on it, on some processors."""
+    torch.set_num_threads(2)
+    try:
+        data = {"use": "synthetic_shapes", "count": 100, "size": 48}
+        assert kdkit.run({"data": data, "student": {"use": "resnet", "width": 8}, "train": {"epochs": 1}})["student"]
+    finally:
+        torch.set_num_threads(1)
