@@ -3,7 +3,7 @@
 import zipfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -11,14 +11,20 @@ from typing import IO, Any
 import numpy as np
 
 import kdkit
+from kdkit_skeleton.edge.formats.missing import origins_in, seen_points
 from kdkit_skeleton.edge.selector import CHANNELS, LARGEST_FRACTION
 from kdkit_skeleton.reading.options import FileOptions
 
 FORMAT = 1
 ASSUMED_FPS = 30.0
+FRAMES_JUDGED = 5_000
 
 _PER_CLIP = {"lengths": "iu", "labels": "iu", "signers": "iu", "splits": "U", "ids": "Uiu"}
 _NAMES = ("joints", "channels", "classes")
+_FOR_LOOSE_FILES = (
+    *("labels", "class_names", "file_column", "label_column", "signer_pattern", "label_pattern"),
+    *("joints", "channels", "protocol"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,21 @@ class Clips:
     def channel(self, name: str) -> int:
         return [channel.lower() for channel in self.channels].index(name)
 
+    def _marks(self, points: np.ndarray) -> list[Any]:
+        """x, y and confidence, which say whether a point is missing."""
+        names = [CHANNELS[name.lower()] for name in self.channels]
+        return [points[:, :, names.index(name)] if name in names else 1.0 for name in ("x", "y", "confidence")]
+
+    @cached_property
+    def origins(self) -> list[str]:
+        """The joints that lie at (0, 0) because the coordinates are relative to them. Judged across the set."""
+        frames = np.asarray(self.keypoints[:: max(1, len(self.keypoints) // FRAMES_JUDGED)])
+        return origins_in(self.joints, *self._marks(frames))
+
+    def seen(self, row: int) -> np.ndarray:
+        """[frames, joints]."""
+        return np.asarray(seen_points(self.joints, self.origins, *self._marks(self.raw(row)["keypoints"])))
+
     def save(self, file: IO[bytes]) -> None:
         """Uncompressed."""
         arrays = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "origin"}
@@ -93,19 +114,17 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
     """It does not read the keypoints, so it does not test their checksum; `kdkit.read_npz` does."""
     arrays = kdkit.read_npz(path, verify=False)
     if options:
-        if idle := [
-            key
-            for key in ("labels", "class_names", "signer_pattern", "label_pattern", "joints", "channels")
-            if getattr(options, key)
-        ]:
+        own = [*_FOR_LOOSE_FILES, *(key for key in ("aspect", "fps") if key in arrays)]
+        if idle := [key for key in own if getattr(options, key)]:
             raise kdkit.KdkitError(
-                f"{path} is packed clips, which carry their own names, so data.{idle[0]} has no effect"
+                f"{path} is packed clips, which carry their own {'names' if idle[0] in _FOR_LOOSE_FILES else idle[0]}, "
+                f"so data.{idle[0]} has no effect"
             )
         arrays = {key: np.array(value) for key in ("aspect", "fps") if (value := getattr(options, key))} | arrays
     _accept_other_forms(arrays)
     if faults := list(_structure_faults(arrays)) or list(_value_faults(arrays)):
         raise kdkit.KdkitError("\n  ".join([f"{path} is not valid packed clips:", *faults]))
-    return Clips(
+    clips = Clips(
         origin=origin or str(path),
         keypoints=arrays["keypoints"],
         **{key: arrays[key].tolist() for key in _NAMES},
@@ -119,6 +138,9 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
         estimator=arrays.get("estimator"),
         signer_names=arrays.get("signer_names"),
     )
+    if options and options.aspect and replace(clips, aspect=None).has_square_units:
+        raise kdkit.KdkitError(f"{path} has pixels, which are square, so data.aspect has no effect")
+    return clips
 
 
 def _spelt_alike(splits: np.ndarray) -> np.ndarray:

@@ -35,8 +35,10 @@ class _Options(Keypoints.Options):
     layout: LayoutOption | None = None  # type: ignore[assignment]
 
 
-def _parsed(path: Path, keys: list[str] | None) -> tuple[_Options, Layout | None]:
+def _parsed(path: Path, keys: list[str] | None, *also_idle: str) -> tuple[_Options, Layout | None]:
     options = kdkit.parse_options(_Options, {"path": str(path)}, [key.removeprefix("data.") for key in keys or []])
+    if idle := [key for key in ("frames", "augment", *also_idle) if key in options.model_fields_set]:
+        raise kdkit.KdkitError(f"`{idle[0]}` is for a run, and has no effect on this command")
     return options, options.layout and resolve_layout(options.layout)
 
 
@@ -58,7 +60,11 @@ def inspect(
         names = (Path(f"clips{f'-{number}' if number > 1 else ''}.gif") for number in range(1, 10_000))
         draw_clips(clips, layout, draw := draw or next(name for name in names if not name.exists()))
         found |= report.describe(clips, layout) | {"layout": fitting, "drawing": str(draw)}
-        print(json.dumps(found, indent=2) if as_json else "\n".join([*_lines(found), *report.findings(clips, found)]))
+        print(
+            json.dumps(found, indent=2)
+            if as_json
+            else "\n".join([*_lines(found), *report.findings(clips, found, options.unlabelled)])
+        )
 
 
 @data.command()
@@ -74,7 +80,7 @@ def pack(
     as_json: Json = False,
 ) -> None:
     """Convert clips or videos, and their labels, to one file, which is memory-mapped when it is read."""
-    options, layout = _parsed(path, keys)
+    options, layout = _parsed(path, keys, "unlabelled")
     _require_new(out)
     if path.resolve() in out.resolve().parents:
         raise kdkit.KdkitError(f"--out must lie outside {path}, or it would be read as more of its clips")
@@ -91,7 +97,11 @@ def pack(
     found |= {"out": str(out), "clips": len(clips.ids), "classes": len(clips.classes)}
     found["clips_without_label"] = clips.ids[clips.labels < 0].tolist()
     summary = "Wrote {clips} clips of {classes} classes to {out}".format(**found)
-    print(json.dumps(found, indent=2) if as_json else "\n".join([*report.findings(clips, found), summary]))
+    print(
+        json.dumps(found, indent=2)
+        if as_json
+        else "\n".join([*report.findings(clips, found, uses_unlabelled=True), summary])
+    )
 
 
 @data.command()
@@ -105,7 +115,9 @@ def join(
 ) -> None:
     """Join clips of single signs into synthetic sentences. Each split's sentences have that split's clips alone."""
     _require_new(out)
-    sentences = join_signs(_parsed(path, keys)[0].model_dump(mode="json", exclude_unset=True) | {"seed": seed}, uses)
+    sentences = join_signs(
+        _parsed(path, keys, "unlabelled")[0].model_dump(mode="json", exclude_unset=True) | {"seed": seed}, uses
+    )
     with kdkit.replacing(out) as scratch, scratch.open("wb") as file:
         sentences.save(file)
     counts = Counter(sentences.splits.tolist())
@@ -125,10 +137,8 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
     yield "Recognised: " + ", ".join(f"{form} ({count})" if count else form for form, count in found["formats"].items())
     if found.get("label_files"):
         yield f"Labels from: {kdkit.first_few(found['label_files'])}"
-    yield f"Clips: {listed(found['clips'])}"
-    layout = (
-        f"the layout {found['layout']} fits" if found["layout"] else "neither sign27 nor hands20 fits, so give a layout"
-    )
+    yield f"Splits: {listed(found['clips'])}"
+    layout = f"the layout {found['layout']} fits" if found["layout"] else "no shipped layout fits, so give your own"
     yield f"Joints: {found['joints']}, with {', '.join(found['channels'])}; {layout}"
     if not found["units_are_square"]:
         yield "x and y are fractions of a frame of unknown shape; give `aspect` if other cameras are to be used"

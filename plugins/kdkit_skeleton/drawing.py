@@ -44,7 +44,7 @@ def draw_skeleton(pen: ImageDraw.ImageDraw, points: dict[str, list[float]], edge
 def _fitted(clips: Clips, row: int, joints: list[int]) -> np.ndarray:
     raw = clips.raw(row)
     points = raw["keypoints"][:, joints][:, :, [clips.channel("x"), clips.channel("y")]].astype(float)
-    points[(points == 0).all(2)] = np.nan
+    points[~clips.seen(row)[:, joints]] = np.nan
     points *= [raw.get("aspect", 1), 1]
     low, high = np.fmin.reduce(points, axis=(0, 1)), np.fmax.reduce(points, axis=(0, 1))
     return (points - (low + high) / 2) * 0.8 * SIDE / max((high - low).max(), 1e-9) + SIDE / 2

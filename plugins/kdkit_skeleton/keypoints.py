@@ -11,9 +11,8 @@ from kdkit_skeleton.clips import Clips, is_packed, read_packed
 from kdkit_skeleton.continuous import SEQUENCES
 from kdkit_skeleton.edge.formats import Hints
 from kdkit_skeleton.layouts import fitting_layout
-from kdkit_skeleton.reading.finding import TABLE_EXTENSIONS
 from kdkit_skeleton.reading.options import FileOptions
-from kdkit_skeleton.reading.packing import open_tree, pack
+from kdkit_skeleton.reading.packing import lists_clips, open_tree, pack
 from kdkit_skeleton.report import findings, read_for_a_look
 from kdkit_skeleton.signs import SignSource
 from kdkit_skeleton.source import ClipSource
@@ -21,13 +20,15 @@ from kdkit_skeleton.source import ClipSource
 
 class FromFiles(ClipSource):
     test_share = 0.15
+    _part_order: list[str] | None = None
 
     class Options(FileOptions, ClipSource.Options):
         unlabelled: bool = False
         """Let the training clips that have no label learn from the teachers, rather than leave them out."""
 
     def hints(self) -> Hints:
-        return self.options.hints(self.layout.joints, self.options.dimensions)
+        hints: Hints = self.options.hints(self.layout.joints, self.options.dimensions)
+        return hints | {"part_order": self._part_order}
 
     def read(self, workspace: kdkit.Workspace) -> Clips:
         options, report = self.options, {}
@@ -38,7 +39,7 @@ class FromFiles(ClipSource):
             # A file's name may say which split it is, and a table's clips lie beside it.
             named = [options.labels] if isinstance(options.labels, Path) else options.labels or []
             self.contents = repr([kdkit.split_in_name(file.name) for file in (options.path, *named)])
-            if options.path.suffix.lower() in TABLE_EXTENSIONS:
+            if lists_clips(options.path):
                 tree, names = open_tree(options.path)
                 self.contents += tree.digest(names)
             folder = workspace(self._pack_into, f"packed {self.contents}")
@@ -51,7 +52,8 @@ class FromFiles(ClipSource):
                 f"none of the {len(clips.ids)} clips in {options.path} has a label, such as {clips.ids[0]}. "
                 "Put them in a folder for each class, or name a table or WLASL's JSON with data.labels"
             )
-        for line in findings(clips, report):
+        self._part_order = report.get("part_order")
+        for line in findings(clips, report, options.unlabelled):
             kdkit.say(line)
         return clips
 
@@ -78,9 +80,11 @@ class Keypoints(FromFiles, SignSource):
 
     @classmethod
     def recipe_for(cls, path: Path) -> dict[str, Any] | None:
-        with read_for_a_look(FileOptions(path=path)) as (clips, _):
+        with read_for_a_look(FileOptions(path=path)) as (clips, report):
             if (layout := fitting_layout(clips.joints)) is None or not clips.classes:
-                raise kdkit.KdkitError("its clips have no labels, or lack the joints of both sign27 and hands20")
+                raise kdkit.KdkitError("its clips have no labels, or lack the joints of every shipped layout")
+            for line in findings(clips, report):
+                kdkit.say(line)
         teacher = {"use": "signconv", "size": "m", "dropout": 0.5, "train": {"epochs": 150, "weight_decay": 0.3}}
         return {
             "data": {"use": "keypoints", "path": path.as_posix(), "layout": layout},

@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import Discriminator, Field, Tag, model_validator
 
 import kdkit
+from kdkit_skeleton.edge.formats.joints import PARTS
+from kdkit_skeleton.edge.selector import CHANNELS
 
 if TYPE_CHECKING:
     from kdkit_skeleton.clips import Clips
@@ -123,20 +125,36 @@ SIGN27 = Layout(
     reference=["left_shoulder", "right_shoulder"],
 )
 
+
+def _whole_hand(side: str) -> Layout:
+    """MediaPipe's 21 joints: the wrist, then four for each finger from its base. It has no twin to be mirrored to."""
+    joints = PARTS[f"{side}_hand"]
+    edges = [[joints[0 if child % 4 == 1 else child - 1], joints[child]] for child in range(1, len(joints))]
+    return Layout(joints=joints, edges=edges, anchors=joints[:1])
+
+
+SHIPPED = {
+    "sign27": SIGN27,
+    "hands20": HANDS20,
+    "right_hand21": _whole_hand("right"),
+    "left_hand21": _whole_hand("left"),
+}
+
 LayoutOption = Annotated[
-    Annotated[Literal["sign27", "hands20"], Tag("named")] | Annotated[Layout, Tag("own")],
+    Annotated[Literal["sign27", "hands20", "right_hand21", "left_hand21"], Tag("named")]
+    | Annotated[Layout, Tag("own")],
     Discriminator(lambda value: "own" if isinstance(value, dict | Layout) else "named"),
 ]
 
 
 def resolve_layout(option: str | Layout) -> Layout:
-    return option if isinstance(option, Layout) else {"sign27": SIGN27, "hands20": HANDS20}[option]
+    return option if isinstance(option, Layout) else SHIPPED[option]
 
 
 def fitting_layout(joints: list[str]) -> str | None:
-    """The largest shipped layout whose joints are all among these."""
+    """The first shipped layout whose joints are all among these."""
     present = set(map(str.lower, joints))
-    return next((name for name in ("sign27", "hands20") if present >= set(resolve_layout(name).joints)), None)
+    return next((name for name, layout in SHIPPED.items() if present >= set(layout.joints)), None)
 
 
 def preparer_settings(
@@ -146,6 +164,9 @@ def preparer_settings(
     # Two mirror-image hands and nothing else: no body says which is which.
     loose = len(hands) == 2 and layout.mirrored_order()[anchors[0]] == anchors[1]
     loose = loose and sum(map(len, hands)) == len(layout.joints)
+    # Hands that are each measured from their own wrist have no place by which to be followed.
+    loose = loose and not set(map(str.lower, layout.anchors)) <= set(map(str.lower, clips.origins))
+    source = {"source": clips.joints, "source_channels": [CHANNELS[name.lower()] for name in clips.channels]}
     return {
         "dimensions": dimensions,
         "joints": layout.joints,
@@ -154,6 +175,7 @@ def preparer_settings(
         "hand_joints": [joint for hand in hands for joint in hand],
         "loose_hands": anchors if loose else None,
         "mirrored_order": layout.mirrored_order(),
+        "origins": clips.origins,
         "source": {
             "joints": clips.joints,
             "channels": clips.channels,
@@ -161,5 +183,5 @@ def preparer_settings(
             "fps": float(np.median(clips.rates)),
             "estimator": clips.estimator_name,
         },
-        "hints": {"own": layout.joints, "dimensions": dimensions, "source": clips.joints} | (hints or {}),
+        "hints": {"own": layout.joints, "dimensions": dimensions} | source | (hints or {}),
     }

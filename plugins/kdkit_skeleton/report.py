@@ -37,15 +37,31 @@ def read_for_a_look(
         yield read_packed(packed, origin=str(options.path)), report
 
 
-def findings(clips: Clips, report: dict[str, Any]) -> list[str]:
-    """What was left out or passed over, in words."""
-    lists = {
-        "Clips with no label": clips.ids[clips.labels < 0].tolist(),
-        "Labels with no clip": report.get("labels_without_clip", []),
-        "Clips skipped": [f"{name} ({cause})" for name, cause in report.get("skipped", {}).items()],
-    }
-    counted = [f"{what}: {len(names)} ({kdkit.first_few(names)})" for what, names in lists.items() if names]
-    return [*report.get("notes", []), *counted]
+def findings(clips: Clips, report: dict[str, Any], uses_unlabelled: bool = False) -> list[str]:
+    """How much was found and used, and what was left out or passed over, in words."""
+
+    def counted(lists: dict[str, list[str]]) -> list[str]:
+        return [f"{what}: {len(names)} ({kdkit.first_few(names)})" for what, names in lists.items() if names]
+
+    def tally(what: str, found: int, used: int) -> str:
+        return f"{what}: {found} found, {used} used, {found - used} left out"
+
+    def with_causes(key: str) -> list[str]:
+        return [f"{name} ({cause})" for name, cause in report.get(key, {}).items()]
+
+    lines, unlabelled = [], clips.ids[clips.labels < 0].tolist()
+    if files := report.get("files"):
+        lines += [tally("Files", files["found"], files["read"]), *counted(files["left_out"])]
+    absent = {"Clips skipped": with_causes("skipped"), "Clips set aside": with_causes("clips_left_out")}
+    found = len(clips.ids) + sum(map(len, absent.values()))
+    lines += [tally("Clips", found, len(clips.ids) - (0 if uses_unlabelled else len(unlabelled)))]
+    lines += counted({"Clips with no label": unlabelled} | absent)
+    if rows := report.get("label_rows"):
+        spare = report["labels_without_clip"]
+        lines += [tally("Rows of labels", rows, rows - len(spare)), *counted({"Labels with no clip": spare})]
+    if clips.origins:
+        lines.append(f"Coordinates are relative to {', '.join(clips.origins)}, so (0, 0) is not missing there.")
+    return [*lines, *counted(report.get("not_read", {})), *report.get("notes", [])]
 
 
 def describe(clips: Clips, layout: Layout | None) -> dict[str, Any]:
@@ -57,6 +73,7 @@ def describe(clips: Clips, layout: Layout | None) -> dict[str, Any]:
         "clips": {split: int((clips.splits == split).sum()) for split in SPLITS},
         "joints": len(clips.joints),
         "channels": clips.channels,
+        "origins": clips.origins,
         "units_are_square": clips.has_square_units,
         "classes": dict(zip(clips.classes, sizes.tolist(), strict=True)),
         "classes_without_training_clips": [name for n, name in enumerate(clips.classes) if n not in in_training],
@@ -77,11 +94,10 @@ def _scan(clips: Clips, layout: Layout | None) -> tuple[dict[str, float], list[l
     """Each joint's share of frames without it; equal clips in different splits; and clips that a run would refuse."""
     preparer = layout and Preparer(preparer_settings(layout, clips, dimensions=2))
     absent, by_digest, unusable = np.zeros(len(clips.joints)), defaultdict(list), {}
-    x, y = (clips.channel(axis) for axis in "xy")
     with kdkit.track("Looking at clips", len(clips.ids)) as advance:
         for row, name in enumerate(clips.ids.tolist()):
             points = (raw := clips.raw(row))["keypoints"]
-            absent += (np.isnan(points[:, :, x]) | ((points[:, :, x] == 0) & (points[:, :, y] == 0))).sum(0)
+            absent += (~clips.seen(row)).sum(0)
             try:
                 by_digest[hashlib.sha256((preparer.normalise(raw) if preparer else points).tobytes()).digest()].append(
                     row

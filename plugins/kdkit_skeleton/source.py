@@ -32,7 +32,7 @@ class ClipSource(kdkit.DataSource):
 
     class Options(kdkit.Options):
         layout: LayoutOption = "sign27"
-        """`sign27`, `hands20`, or your own joints and edges."""
+        """`sign27`, `hands20`, `right_hand21`, `left_hand21`, or your own joints and edges."""
         dimensions: Literal[2, 3] = 2
         """3 also reads the `z` channel."""
 

@@ -17,7 +17,7 @@ import torch
 import kdkit
 from kdkit_skeleton.edge import formats
 from support.bundles import run_py, tool_folder
-from support.clip_files import WRITERS, holistic, signing
+from support.clip_files import IN_FRACTIONS, WRITERS, holistic, signing
 from support.clips import inputs, open_source, pack
 from support.runs import ROOT, alone, refusal, shared
 
@@ -36,7 +36,7 @@ def recipe(path, **keys):
 @pytest.mark.parametrize("form", WRITERS)
 def test_every_format_gives_the_same_model_input_at_any_resolution(form):
     expected = open_source(pack(clips=[300 * signing(number, 12 + number) for number in (0, 2, 1, 3)]))
-    source = open_source(two_classes(WRITERS[form]), aspect=1.5)
+    source = open_source(two_classes(WRITERS[form]), aspect=1.5 if form in IN_FRACTIONS else None)
     assert (source.spec.classes, source.samples.targets.tolist()) == (["sign0", "sign1"], [0, 0, 1, 1])
     torch.testing.assert_close(inputs(source, range(4)), inputs(expected, range(4)), atol=1e-4, rtol=0)
 
@@ -115,12 +115,12 @@ def test_real_files_that_cannot_be_used_say_why(name, cause):
     assert cause in refusal(recipe(shared(f"samples/keypoints/{name}")))
 
 
-def test_a_shape_with_two_meanings_is_refused_until_the_recipe_settles_it():
+def test_points_that_make_no_body_are_refused_until_the_recipe_names_them():
     def kaggle_order(path, clip):
         full = holistic(clip)
         np.save(path, np.concatenate([np.ones((len(clip), 468, 3)), full[:, 33:54], full[:, :33], full[:, 54:]], 1))
 
-    assert "could be [pose, face, left_hand, right_hand] or" in refusal(recipe(two_classes(kaggle_order)))
+    assert "say which with `data.joints`" in refusal(recipe(two_classes(kaggle_order)))  # its face is no face
     settled = open_source("clips", joints=["face", "left_hand", "pose", "right_hand"])
     assert torch.equal(inputs(settled, [1]), inputs(open_source(two_classes(WRITERS["holistic"], "usual")), [1]))
 

@@ -112,6 +112,31 @@ def _pyskl(path, clip):
     return f"{path}.pkl"
 
 
+def _mmpose(path, clip):
+    frames = [
+        [{"keypoints": person[:, :2].tolist(), "keypoint_scores": person[:, 2].tolist()} for person in people]
+        for people in with_bystander(spread(clip * 720, WHOLEBODY, 133))
+    ]
+    return _json(path, [{"frame_id": number, "instances": people} for number, people in enumerate(frames)])
+
+
+def openhands(clip):
+    full = holistic(clip)
+    return {"keypoints": full, "confidences": (full[..., 2] != 0).astype(float)}
+
+
+def _openhands(path, clip):
+    Path(f"{path}.pkl").write_bytes(pickle.dumps(openhands(clip), protocol=4))
+    return f"{path}.pkl"
+
+
+def _csv(path, clip):
+    rows = holistic(clip).reshape(len(clip), -1)
+    header = ",".join(["frame", *(f"{axis}{joint}" for joint in range(75) for axis in "xyz")])
+    np.savetxt(f"{path}.csv", np.c_[np.arange(len(rows)), rows], "%.9g", ",", header=header, comments="")
+    return f"{path}.csv"
+
+
 def _parquet(path, clip):
     import pyarrow.parquet
 
@@ -151,11 +176,15 @@ WRITERS = {
     "include": _include,
     "openpose": _openpose,
     "pyskl": _pyskl,
+    "mmpose": _mmpose,
+    "openhands": _openhands,
+    "csv": _csv,
     "parquet": _parquet,
     "pose": _pose,
     "plain": lambda path, clip: _json(path, np.where(np.isnan(clip), None, 4000 * clip).tolist()),
 }
 """`write(path without extension, clip)` gives the file or folder."""
+IN_FRACTIONS = {"holistic", "holistic_flat", "per_frame", "include", "parquet", "openhands", "csv"}
 
 
 def write_sam_slr(folder, split, names, labels, clips, label_file=None):

@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,12 +10,26 @@ import numpy as np
 
 import kdkit
 from kdkit_skeleton.edge import formats
-from kdkit_skeleton.edge.formats import Clip, Hints, arrays, pickles
-from kdkit_skeleton.edge.video import VIDEO_EXTENSIONS, is_video
+from kdkit_skeleton.edge.formats import TABLE_EXTENSIONS, Clip, Hints, arrays, pickles
+from kdkit_skeleton.edge.video import is_video
+from kdkit_skeleton.reading.account import Account
 
 FILES_PROBED = 15
-TABLE_EXTENSIONS = (".csv", ".tsv", ".txt")
 _SAM_SLR_DATA = re.compile(r"(?P<split>.*?)_?data_(?P<stream>joint|bone|joint_motion|bone_motion)\.npy", re.IGNORECASE)
+
+
+def clip_files(tree: kdkit.FileTree, names: list[str]) -> list[str]:
+    """Those that may hold clips. A table may hold either a clip or labels, so it is looked into."""
+    clips, empty = set(), set()
+    for name in names:
+        if name.lower().endswith(TABLE_EXTENSIONS):
+            if formats.holds_a_clip(content := tree.read(name)):
+                clips.add(name)
+            elif not content:
+                empty.add(name)
+    kinds = {posixpath.splitext(name)[1] for name in clips}
+    clips |= {name for name in empty if posixpath.splitext(name)[1] in kinds}  # a recording that failed
+    return [name for name in names if name in clips or name.lower().endswith(formats.CLIP_EXTENSIONS)]
 
 
 @dataclass
@@ -29,8 +42,13 @@ class Finder:
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.tables = [name for name in self.names if name.lower().endswith(TABLE_EXTENSIONS)]
-        candidates = [name for name in self.names if name.lower().endswith(formats.CLIP_EXTENSIONS)]
+        self.account = Account(len(self.names))
+        candidates = clip_files(self.tree, self.names)
+        taken = set(candidates)
+        others = [name for name in self.names if name not in taken and not is_video(name)]
+        self.tables = [name for name in others if name.lower().endswith(TABLE_EXTENSIONS)]
+        unread = (name for name in others if not name.lower().endswith(TABLE_EXTENSIONS))
+        self.account.leave_out("Files in no format that is read", unread)
         self._sam_slr, candidates = self._sort_out_sam_slr(candidates)
         self.units = formats.group_frames(candidates, self.tree.read)
         """Each clip's name, with its one file or its frames' files."""
@@ -39,12 +57,7 @@ class Finder:
         """Where there are keypoints, which are taken to be theirs."""
         if self.videos and (self._sam_slr or any(map(self.read, list(self.units)[:FILES_PROBED]))):
             self.videos, self.videos_passed_over = [], self.videos
-            self.notes.append(f"Videos, not read since there are keypoints: {len(self.videos_passed_over)}")
-        read = (*formats.CLIP_EXTENSIONS, *TABLE_EXTENSIONS, *VIDEO_EXTENSIONS)
-        unread = (name for name in self.names if not name.lower().endswith(read))
-        if kinds := Counter(posixpath.splitext(name)[1] or name for name in unread):
-            counted = (f"{count} of {kind}" for kind, count in kinds.most_common())
-            self.notes.append(f"Files in no format that is read: {kdkit.first_few(counted)}")
+            self.account.leave_out("Videos, not read since there are keypoints", self.videos_passed_over)
 
     def __len__(self) -> int:
         return len(self.units) + len(self._sam_slr)
@@ -100,10 +113,8 @@ class Finder:
                 f"{self.tree.path} needs SAM-SLR's train_data_joint.npy. Its train_val files hold the validation set "
                 "too, and its bone and motion streams are derived from the joints, so neither is read"
             )
-        if unread := [name for name in [*streams, *labels] if name not in {*pairs, *pairs.values()}]:
-            self.notes.append(
-                f"Not read, being derived streams or holding the validation set: {kdkit.first_few(unread)}"
-            )
+        unread = (name for name in [*streams, *labels] if name not in {*pairs, *pairs.values()})
+        self.account.leave_out("Not read, being derived streams or holding the validation set", unread)
         return pairs, [name for name in names if name not in streams and name not in labels]
 
     def _sam_slr_clips(self, data: str, labels_file: str) -> Iterator[tuple[str, Clip]]:

@@ -18,6 +18,7 @@ FILE_COLUMNS = (
     "sample",
     "uid",
     "id",
+    *kdkit.FILE_COLUMNS,
 )
 SENTENCE_COLUMNS = ("glosses", "gloss_sequence", "orth")
 LABEL_COLUMNS = (
@@ -32,9 +33,11 @@ LABEL_COLUMNS = (
     "label_id",
     "target",
     "sentence",
+    *kdkit.LABEL_COLUMNS,
 )
 SIGNER_COLUMNS = ("signer", "signer_id", "participant_id", "participant", "subject", "user", "person", "speaker")
 _NUMBER_COLUMNS = ("class_id", "label_id", "index", "id", "label")
+_ALSO_SIGNS = {"name", "image", "y"}  # so one of them in a list's first row is no sign of a header
 _CLASS_LIST = re.compile("class|label|gloss|name|vocab|sign|word|action|categor")
 
 
@@ -55,10 +58,14 @@ class Labels:
     class_order: list[str] = field(default_factory=list)
     """For classes that a file names in an order of its own."""
     json_files: list[str] = field(default_factory=list)
+    file_column: str | None = None
+    label_column: str | None = None
 
     def add_table(self, content: bytes, origin: str, as_class_names: bool = False) -> bool:
         """False for a list of lines that its name does not mark as classes or as one split's clips."""
-        table = kdkit.read_table(content, origin, [*FILE_COLUMNS, *LABEL_COLUMNS, *_NUMBER_COLUMNS])
+        named = [name for name in (self.file_column, self.label_column) if name and not as_class_names]
+        usual = {*FILE_COLUMNS, *LABEL_COLUMNS, *_NUMBER_COLUMNS} - _ALSO_SIGNS
+        table = kdkit.read_table(content, origin, [*usual, *named])
         if not table.rows:
             raise kdkit.KdkitError(f"{origin} has a header and no rows")
         if len(table.rows[0]) == 1 and all(len(row[0].split(maxsplit=1)) == 2 for row in table.rows):
@@ -71,12 +78,13 @@ class Labels:
             split = kdkit.split_in_name(origin)
             self.rows += [Label(row[0], "", split, None, origin) for row in table.rows if split]
             return bool(split)
-        if (names := _class_names(table, as_class_names)) is not None:
+        has_the_named = bool(named) and all(table.find([name]) is not None for name in named)
+        if not has_the_named and (names := _class_names(table, as_class_names)) is not None:
             self.class_names[origin] = names
         elif as_class_names:
             raise kdkit.KdkitError(f"{origin} must have one class on each line: its name, or its number and its name")
         else:
-            self.rows += _label_rows(table)
+            self.rows += _label_rows(table, self.file_column, self.label_column)
         return True
 
     def add_document(self, value: Any, origin: str, is_named: bool = False) -> bool:
@@ -87,7 +95,7 @@ class Labels:
             else None
         )
         try:
-            if isinstance(first, dict) and "instances" in first:
+            if isinstance(first, dict) and {"gloss", "instances"} <= set(first):
                 self.class_order = [str(entry["gloss"]) for entry in value]
                 self.rows += [
                     Label(
@@ -168,7 +176,9 @@ def _class_names(table: kdkit.Table, is_named: bool) -> dict[int, str] | None:
         None,
     )
     lists_clips = (
-        table.find([name for name in (*FILE_COLUMNS, *SIGNER_COLUMNS, *kdkit.SPLIT_COLUMNS) if name != "id"])
+        table.find(
+            [name for name in (*FILE_COLUMNS, *SIGNER_COLUMNS, *kdkit.SPLIT_COLUMNS) if name not in ("id", "name")]
+        )
         is not None
     )
     if numbers is None or words is None or lists_clips or len(set(words)) < 0.9 * len(words):
@@ -184,12 +194,18 @@ def as_number(cell: str) -> int | None:
     return int(whole) if whole.isdecimal() and len(whole) < 10 else None
 
 
-def _label_rows(table: kdkit.Table) -> list[Label]:
-    file, label = (table.find(FILE_COLUMNS), table.find(LABEL_COLUMNS)) if table.header else (0, 1)
+def _label_rows(table: kdkit.Table, file_column: str | None, label_column: str | None) -> list[Label]:
+    for name in (file_column, label_column):
+        if name and table.find([name]) is None:
+            found = f"has {kdkit.first_few(table.header, 9)}" if table.header else "has no header with that name"
+            raise kdkit.KdkitError(f"{table.origin} has no column '{name}'; it {found}")
+    wanted = ([file_column] if file_column else FILE_COLUMNS, [label_column] if label_column else LABEL_COLUMNS)
+    file, label = map(table.find, wanted) if table.header else (0, 1)
     if file is None or label is None or (not table.header and len(table.rows[0]) > 2):
         found = f"has {kdkit.first_few(table.header, 9)}" if table.header else f"has {len(table.rows[0])} and no header"
         raise kdkit.KdkitError(
-            f"{table.origin} needs the columns `file` and `label`, and optionally `signer` and `split`; it {found}"
+            f"{table.origin} needs the columns `file` and `label`, and optionally `signer` and `split`; it {found}. "
+            "Columns of other names are chosen with data.file_column and data.label_column"
         )
     signer = table.find(SIGNER_COLUMNS)
     splits: list[Any] = table.splits() or [None] * len(table.rows)

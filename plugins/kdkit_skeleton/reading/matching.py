@@ -12,7 +12,7 @@ from kdkit_skeleton.reading.options import FileOptions
 
 USUAL_SIGNER_PATTERN = r"signer[_-]?(\d+)"
 _DECORATIONS = re.compile(
-    r"(_color|_keypoints|\.(npy|npz|json|pose|parquet|pkl|pickle|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|3gp))+$"
+    r"(_color|_keypoints|\.(npy|npz|json|pose|parquet|pkl|pickle|csv|tsv|txt|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|3gp))+$"
 )
 
 
@@ -33,6 +33,7 @@ class Matched:
     """For each clip; -1 without a label."""
     labels_without_clip: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
+    options_used: set[str] = field(default_factory=set)
 
 
 def match(entries: list[Entry], labels: Labels, unreadable: list[str], options: FileOptions) -> Matched:
@@ -41,6 +42,8 @@ def match(entries: list[Entry], labels: Labels, unreadable: list[str], options: 
     for entry in entries:
         entry.split = entry.split or in_folders.split_of(entry.id)
     _apply_rows([*entries, *map(Entry, unreadable)], labels.rows, matched)
+    if not options.label_pattern or not labels.rows or any(row.split or row.signer for row in labels.rows):
+        matched.options_used.add("labels")
     if options.label_pattern:
         for entry in entries:
             entry.label = found[1] if (found := re.search(options.label_pattern, entry.id)) else None
@@ -56,6 +59,7 @@ def match(entries: list[Entry], labels: Labels, unreadable: list[str], options: 
     for entry in entries:
         if entry.signer is None and (found := pattern.search(entry.id)):
             entry.signer = found[1]
+            matched.options_used.add("signer_pattern")
         elif entry.signer is None and options.signer_pattern:
             matched.faults.append(f"{entry.id}: data.signer_pattern finds no signer in this path")
         if entry.signer:
@@ -130,8 +134,10 @@ def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> N
         }
     else:
         order = list(listed.values()) or labels.class_order or sorted(used)
-        positions = {name.casefold(): position for position, name in reversed(list(enumerate(order)))}
-        known = {label: positions[label.casefold()] for label in used if label.casefold() in positions}
+        spellings = [*order, *used]
+        alike = dict(zip(spellings, kdkit.spelt_alike(spellings), strict=True))
+        positions = {alike[name]: position for position, name in reversed(list(enumerate(order)))}
+        known = {label: positions[alike[label]] for label in used if alike[label] in positions}
         names = {position: order[position] for position in known.values()}
     numbers = {key: number for number, key in enumerate(sorted(names))}
     matched.classes = [names[key] for key in numbers]

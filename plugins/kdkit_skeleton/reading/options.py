@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, field_validator
 
 import kdkit
 from kdkit_skeleton.edge.formats import Hints
@@ -31,13 +31,19 @@ class FileOptions(kdkit.Options):
     """The label files. By default those that are found among the clips."""
     class_names: Path | None = None
     """The names of numbered classes. By default a list that is found among the clips."""
+    file_column: str | None = None
+    """The label tables' column of clips. By default it is found by its name, such as `file` or `video`."""
+    label_column: str | None = None
+    """The label tables' column of labels. By default it is found by its name, such as `label` or `gloss`."""
+    protocol: Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)] | None = None
+    """Which of a pyskl file's ways to split its clips is used, such as `xsub`, or `1` for `train1` and `test1`."""
     signer_pattern: Annotated[str, AfterValidator(_one_group)] | None = None
     r"""Finds the signer in a clip's path, where the labels name none. By default `signer[_-]?(\d+)`."""
     label_pattern: Annotated[str, AfterValidator(_one_group)] | None = None
     """Finds the class in a clip's path, where there is no label file. By default it is the folder that it lies in."""
     joints: list[str | Annotated[int, Field(ge=1, le=10_000)]] | None = None
-    """A bare array's points in order: joints' names, numbers of points to pass over, and the parts `pose`, `face`,
-    `left_hand`, `right_hand`, `wholebody`, `coco17`, `body25` and `sign27`."""
+    """A bare array's points in order: joints' names, numbers of points to pass over, and parts such as `pose`,
+    `face`, `left_hand` and `right_hand`. By default the order is found from the body."""
     channels: list[Literal["x", "y", "z", "confidence"]] | None = None
     """A bare array's channels. By default a third is confidence if it lies from 0 to 2, and otherwise depth."""
     aspect: PositiveFloat | None = None
@@ -56,4 +62,4 @@ class FileOptions(kdkit.Options):
 
     def hints(self, layout_joints: list[str], dimensions: int) -> Hints:
         hints: dict[str, Any] = {"joints": self.joints, "channels": self.channels, "aspect": self.aspect}
-        return hints | {"own": layout_joints, "dimensions": dimensions}
+        return hints | {"protocol": self.protocol, "own": layout_joints, "dimensions": dimensions}

@@ -9,6 +9,7 @@ import kdkit
 from kdkit_skeleton.edge import Preparer
 from kdkit_skeleton.edge.formats import Clip
 from kdkit_skeleton.edge.selector import are_fractions
+from kdkit_skeleton.reading.account import Account
 from kdkit_skeleton.reading.matching import Entry
 from kdkit_skeleton.reading.options import FileOptions
 
@@ -16,9 +17,14 @@ _RARELY_USED = ("face_", "unused_", "pose_world_")
 
 
 class Writer:
-    def __init__(self, file: IO[bytes], needed: list[str], options: FileOptions, usual: Clip | None) -> None:
+    def __init__(
+        self, file: IO[bytes], needed: list[str], options: FileOptions, usual: Clip | None, account: Account
+    ) -> None:
         self.entries: list[Entry] = []
         self.bad: dict[str, str] = {}
+        self.left_out: dict[str, str] = {}
+        """Sound clips that their own file sets aside, with the cause."""
+        self._account = account
         self.formats: Counter[str] = Counter()
         self._file, self._needed, self._usual = file, [name.lower() for name in needed], usual
         self._aspect, self._fps = options.aspect, options.fps
@@ -29,6 +35,12 @@ class Writer:
         self._about: list[tuple[int, float, float]] = []
 
     def add(self, name: str, clip: Clip) -> None:
+        self._account.options_used.update(clip.get("options_used", ()))
+        for kind, names in clip.get("not_read", {}).items():
+            self._account.pass_over(kind, names)
+        if "left_out" in clip:
+            self.left_out[name] = clip["left_out"]
+            return
         try:
             if "fault" in clip:
                 raise ValueError(clip["fault"])
@@ -41,7 +53,10 @@ class Writer:
             self.bad[name] = str(error)
             return
         self._file.write(points.data)
-        self._about.append((len(points), aspect if are_fractions(points[:, :, :2]) else 1.0, fps))
+        fractions = are_fractions(points[:, :, :2])
+        self._about.append((len(points), aspect if fractions else 1.0, fps))
+        lacks = {"aspect": fractions and clip.get("aspect") is None, "fps": clip.get("fps") is None}
+        self._account.options_used.update(key for key in lacks if lacks[key])
         self.entries.append(
             Entry(
                 name, None if clip.get("label") is None else str(clip["label"]), split and kdkit.split_named(str(split))

@@ -1,7 +1,8 @@
 """Reads clips in the forms that estimators and toolkits save them, for training and on the device alike.
 
 A clip is a dict: `keypoints` [frames, joints, channels] with NaN for a missing point, `joints`, `channels` and
-`format`, and whatever its file also says: `aspect`, `fps`, `label`, `split`. Every fault is a `ValueError`.
+`format`, and whatever its file also says: `aspect`, `fps`, `label`, `split`. Every fault is a `ValueError`. For the
+account of a whole set, it may also have `options_used`, `part_order`, `left_out` (why) and `not_read` (lists by kind).
 """
 
 import json
@@ -12,10 +13,22 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from . import arrays, documents, pickles, tools
-from .arrays import Clip, Hints
+from . import arrays, documents, pickles, tables, tools
+from .arrays import Clip
+from .orders import Hints
+from .tables import TABLE_EXTENSIONS, holds_a_clip
 
-__all__ = ["CLIP_EXTENSIONS", "Clip", "Hints", "NotAClip", "group_frames", "read_clips", "read_group"]
+__all__ = [
+    "CLIP_EXTENSIONS",
+    "TABLE_EXTENSIONS",
+    "Clip",
+    "Hints",
+    "NotAClip",
+    "group_frames",
+    "holds_a_clip",
+    "read_clips",
+    "read_group",
+]
 
 CLIP_EXTENSIONS = (".npy", ".npz", ".json", ".pose", ".parquet", ".pkl", ".pickle")
 MOST_JSON_BYTES = 2**28
@@ -41,9 +54,13 @@ def parse_file(name: str, content: bytes, hints: Hints) -> List[Tuple[Optional[s
         return [(None, tools.from_parquet(content))]
     if name.lower().endswith(".pose"):
         return [(None, tools.from_pose(content))]
+    if name.lower().endswith(TABLE_EXTENSIONS) and holds_a_clip(content):
+        return [(None, tables.from_table(content, hints))]
+    if name.lower().endswith(TABLE_EXTENSIONS):
+        raise ValueError("it is a table with no keypoints in any form that kdkit reads")
     if name.lower().endswith((".pkl", ".pickle")):
         value = pickles.load_data(content)
-        found = documents.from_pyskl(value, hints)
+        found = documents.from_pickle(value, hints)
     elif name.lower().endswith(".json"):
         value = _load_json(content)
         found = documents.from_json(value, hints)
@@ -116,11 +133,14 @@ def read_clips(path: str, hints: Hints) -> List[Tuple[str, Clip]]:
     names = [path]
     if os.path.isdir(path):
         names = [
-            posixpath.join(path, name) for name in sorted(os.listdir(path)) if name.lower().endswith(CLIP_EXTENSIONS)
+            name
+            for name in (posixpath.join(path, file) for file in sorted(os.listdir(path)))
+            if name.lower().endswith(CLIP_EXTENSIONS)
+            or (name.lower().endswith(TABLE_EXTENSIONS) and holds_a_clip(_bytes_of(name)))
         ]
     groups = group_frames(names, _bytes_of) if names != [path] else {path: names}
     if not groups:
-        raise ValueError("it has no clips ({})".format(", ".join(CLIP_EXTENSIONS)))
+        raise ValueError("it has no clips ({}, .csv)".format(", ".join(CLIP_EXTENSIONS)))
     return [
         (name if own is None else "{}:{}".format(name, own), clip)
         for name, files in groups.items()

@@ -9,18 +9,14 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 import numpy as np
 
 from . import joints as known
+from .missing import is_at_zero, is_missing, origins_in, part_of, possible_origins
+from .orders import Hints, in_bundle, name_joints, unflatten
 
 Clip = Dict[str, Any]
-Hints = Dict[str, Any]
-"""What the user has said: `joints` and `channels`. Also the layout's joints as `own`, its `dimensions`, and in a
-bundle the training data's joints as `source`. `third` is what most clips of a set have as their third channel."""
 
 MOST_CLIP_FRAMES = 100_000
 MOST_UNPACKED_BYTES = 2**31
 LARGEST_CONFIDENCE = 2.0  # a heatmap's peak can pass 1
-
-_WITH_VISIBILITY = {132: [], 258: known.HANDS, 1662: known.face(468) + known.HANDS}
-_FLAT = {84: 42, 99: 33, 126: 42, 150: 75, 225: 75, 1629: 543}
 
 
 def load_npy(content: bytes) -> np.ndarray:
@@ -46,21 +42,18 @@ def require_length(frames: int) -> None:
         raise ValueError("it has {:,} frames, and a clip has from 1 to {:,}".format(frames, MOST_CLIP_FRAMES))
 
 
-def is_missing(x: np.ndarray, y: np.ndarray, confidence: Any = 1.0) -> np.ndarray:
-    """Estimators mark a missing point with NaN, with no confidence, or with x and y both 0 or both -1."""
-    with np.errstate(all="ignore"):
-        return ~np.isfinite(x + y) | ((x == y) & ((x == 0) | (x == -1))) | (confidence <= 0)
-
-
 def clip_of(points: Any, joints: Sequence[str], channels: Sequence[str], form: str, **more: Any) -> Clip:
-    """With every mark of a missing point made NaN."""
+    """With every mark of a missing point made NaN. A (0, 0) that may be an origin stays, for the whole set to judge."""
     require_length(len(points))
     with np.errstate(all="ignore"):
         points = np.array(points, np.float32)
-    missing = is_missing(*(points[:, :, channels.index(name)] for name in ("x", "y", "confidence") if name in channels))
-    if missing.all():
+    values = [points[:, :, channels.index(name)] for name in ("x", "y", "confidence") if name in channels]
+    seen, at_zero = ~is_missing(*values), is_at_zero(*values)
+    if not seen.any():
         raise ValueError("no joint is seen in any of its {} frames".format(len(points)))
-    points[missing] = np.nan
+    for joint, part in possible_origins(joints, seen, at_zero).items():
+        seen[:, joint] = at_zero[:, joint] & seen[:, part].any(1)
+    points[~seen] = np.nan
     return dict(more, keypoints=points, joints=list(joints), channels=list(channels), format=form)
 
 
@@ -76,70 +69,48 @@ def as_numbers(value: Any) -> np.ndarray:
 
 def interpret(value: Any, hints: Hints) -> Clip:
     array = as_numbers(value)
-    shape, named = array.shape, known.expanded(hints.get("joints") or [])
+    shape, naming = array.shape, None
     require_length(len(array) if array.ndim else 0)
-    if array.ndim == 2 and named and shape[1] not in [len(named) * channels for channels in (2, 3, 4)]:
-        named = []  # they describe some other files
-    if array.ndim == 2 and shape[1] in _WITH_VISIBILITY and not named:
-        return _holistic(array)
     if array.ndim == 2:
-        own = len(hints.get("own", ()))
-        count = len(named) or _FLAT.get(shape[1]) or (own if shape[1] == own * hints.get("dimensions", 2) else 0)
-        array = array.reshape(len(array), count, -1) if count and shape[1] % count == 0 else array
+        array, naming = unflatten(array, hints)
     elif array.ndim == 4 and shape[1:3] == (2, 21):
         array = array.reshape(len(array), 42, -1)
     if array.ndim != 3 or not 2 <= array.shape[2] <= 4:
-        advice = "; if a frame is one flat row, name its joints with `data.joints`" if array.ndim == 2 else ""
-        raise ValueError("its shape {} is not [frames, joints, 2 to 4 channels]{}".format(list(shape), advice))
-    form, joints = joints_for(array.shape[1], hints)
-    return clip_of(array, joints, _channels(array, hints), "an array of " + form)
-
-
-def joints_for(count: int, hints: Hints) -> Tuple[str, List[str]]:
-    """What they are called together, and each one's name."""
-    named, own = known.expanded(hints.get("joints") or []), hints.get("own", [])
-    if len(named) == count or (len(own) == count and not named):
-        return ("the joints named", named) if named else ("the layout's joints", own)
-    if len(hints.get("source", ())) == count and not named:
-        return "the training data's joints", hints["source"]
-    if named and count not in known.KNOWN_BY_COUNT:
-        raise ValueError("it has {} joints, and `data.joints` names {}".format(count, len(named)))
-    if count in known.KNOWN_BY_COUNT:
-        return known.KNOWN_BY_COUNT[count]
-    if count in known.AMBIGUOUS:
-        raise ValueError(
-            "its {} joints could be {}; say which with `data.joints`".format(count, known.AMBIGUOUS[count])
-        )
-    raise ValueError(
-        "it has {} joints, which is no layout that kdkit knows. List them with `data.joints`, such as "
-        "[left_hand, right_hand, left_shoulder, right_shoulder, 12], where a number passes over points".format(count)
+        raise ValueError("its shape {} is not [frames, joints, 2 to 4 channels]".format(list(shape)))
+    form, joints, about = naming or name_joints(array, hints)
+    used = about.get("options_used", []) + ["channels"] * bool(hints.get("channels"))
+    return clip_of(
+        array, joints, _channels(array, joints, hints), "an array of " + form, **dict(about, options_used=used)
     )
 
 
-def _channels(array: np.ndarray, hints: Hints) -> List[str]:
-    count, given = array.shape[2], hints.get("channels")
+def has_depth_for_confidence(array: np.ndarray, channels: Sequence[str]) -> bool:
+    """Read by these channels, much of a clip with depth would be missing. COCO's layouts have no depth."""
+    if list(channels) != ["x", "y", "confidence"] or array.shape[1] in (17, 133):
+        return False
+    third = array[:, :, 2][~is_missing(array[:, :, 0], array[:, :, 1]) & np.isfinite(array[:, :, 2])]
+    return bool(third.size and ((third < -0.01) & (third != -1)).mean() > 0.25)
+
+
+def _channels(array: np.ndarray, joints: List[str], hints: Hints) -> List[str]:
+    count, given, trained = array.shape[2], hints.get("channels"), hints.get("source_channels", ())
     if given and len(given) != count:
         raise ValueError("it has {} channels, and `data.channels` names {}".format(count, len(given)))
+    alike = set(filter(part_of, joints)) == set(filter(part_of, hints.get("source", ())))
+    if not given and len(trained) == count and alike and not has_depth_for_confidence(array, trained):
+        return list(trained)  # as for an array that is given to the bundle
     if given or count != 3 or hints.get("dimensions") == 3:
         return list(given or ["x", "y", "z", "confidence"][:count])
-    if array.shape[1] in (17, 133) or hints.get("third"):  # COCO's layouts have no depth
-        return ["x", "y", "confidence" if array.shape[1] in (17, 133) else hints["third"]]
-    # An estimator's depth is negative somewhere, and a confidence is not.
-    third = array[:, :, 2][np.isfinite(array[:, :, 2]) & (array[:, :, 0] != -1)]
-    scores = third.size and third.min() >= 0 and 0 < third.max() <= LARGEST_CONFIDENCE
+    if joints in (known.COCO17, known.WHOLEBODY):  # COCO's layouts have no depth
+        return ["x", "y", "confidence"]
+    if hints.get("third"):
+        return ["x", "y", hints["third"]]
+    # An estimator's depth is negative somewhere, or 0 at the origin of relative coordinates. A confidence is neither.
+    x, y, third = array.transpose(2, 0, 1)
+    values = third[np.isfinite(third) & (x != -1)]
+    scores = values.size and values.min() >= 0 and 0 < values.max() <= LARGEST_CONFIDENCE
+    scores = scores and all(third[:, joints.index(origin)].any() for origin in origins_in(joints, x, y))
     return ["x", "y", "confidence" if scores else "z"]
-
-
-def _holistic(rows: np.ndarray) -> Clip:
-    """Flat frames in which the pose's points have a visibility, and the others' none."""
-    pose, others = (
-        rows[:, :132].reshape(len(rows), 33, 4),
-        rows[:, 132:].reshape(len(rows), (rows.shape[1] - 132) // 3, 3),
-    )
-    points = np.concatenate([pose, np.concatenate([others, np.ones((*others.shape[:2], 1))], 2)], 1)
-    points[:, :33, 3] = points[:, :33, 3].clip(1e-6)  # it places even the joints that it cannot see
-    joints = known.POSE + _WITH_VISIBILITY[rows.shape[1]]
-    return clip_of(points, joints, ["x", "y", "z", "confidence"], "MediaPipe Holistic's flat rows")
 
 
 def from_sam_slr(sample: np.ndarray) -> Clip:
@@ -171,8 +142,25 @@ def clips_in_array(array: np.ndarray, hints: Hints) -> List[Tuple[Optional[str],
     return [(None, from_sam_slr(as_numbers(array)) if is_sam_slr((1, *array.shape)) else interpret(array, hints))]
 
 
+def with_confidences(clip: Dict[str, Any]) -> Dict[str, Any]:
+    """OpenHands keeps `confidences` beside `keypoints`; here they become the last channel."""
+    if clip.get("confidences") is None:
+        return clip
+    points, scores = as_numbers(clip["keypoints"]), as_numbers(clip["confidences"])
+    if points.ndim != 3 or points.shape[2] not in (2, 3) or scores.shape != points.shape[:2]:
+        raise ValueError(
+            "`confidences` is [frames, joints] beside `keypoints` of [frames, joints, 2 or 3], not {} beside {}".format(
+                list(scores.shape), list(points.shape)
+            )
+        )
+    axes = "xyz"[: points.shape[2]] if clip.get("channels") is None else np.ravel(clip["channels"]).tolist()
+    joined = {"keypoints": np.concatenate([points, scores[:, :, None]], 2), "channels": [*axes, "confidence"]}
+    return dict({key: value for key, value in clip.items() if key != "confidences"}, **joined)
+
+
 def from_named(clip: Dict[str, Any], hints: Hints) -> Clip:
     """`keypoints`, with `joints` and `channels` if it names them. Its other keys are kept, to be checked later."""
+    clip = with_confidences(clip)
     names: Hints = {
         key: np.array(clip[key]).astype(str).ravel().tolist() for key in ("joints", "channels") if key in clip
     }
@@ -182,9 +170,12 @@ def from_named(clip: Dict[str, Any], hints: Hints) -> Clip:
     ]
     if channels and not {"x", "y"} <= set(channels):
         raise ValueError("its `channels` need an x and a y")
-    return dict(
-        clip, **interpret(clip["keypoints"], dict(hints, **dict(names, channels=channels or hints.get("channels"))))
-    )
+    hints = dict(hints, **dict(names, channels=channels or hints.get("channels")))
+    if "joints" in names and in_bundle(hints):
+        del hints["source"]  # the clip's own names must fit it, unlike the recipe's
+    read = interpret(clip["keypoints"], hints)
+    clip = {key: value for key, value in clip.items() if key not in ("left_out", "not_read", "part_order")}  # ours
+    return dict(clip, **dict(read, options_used=[key for key in read["options_used"] if key not in names]))
 
 
 def clips_in_npz(content: bytes, hints: Hints) -> List[Tuple[Optional[str], Clip]]:

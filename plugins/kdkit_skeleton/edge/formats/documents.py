@@ -1,13 +1,14 @@
-"""Clips in JSON and in pickles: INCLUDE's, OpenPose's, pyskl's, and plain ones."""
+"""Clips in JSON and in pickles: INCLUDE's, OpenPose's, MMPose's, OpenHands', pyskl's, and plain ones."""
 
-import re
-from typing import Any, Dict, List, Optional, Sequence, Set, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
 from . import joints as known
-from .arrays import Clip, Hints, as_numbers, attempt, clip_of, from_named, interpret, joints_for, require_length
+from .arrays import Clip, as_numbers, attempt, clip_of, from_named, interpret, require_length
+from .orders import Hints, Naming, in_bundle, name_joints
 from .pickles import Array, unwrapped
+from .protocols import assign_splits
 from .signer import follow_signer
 
 Found = Optional[List[Tuple[Optional[str], Clip]]]
@@ -22,7 +23,11 @@ def from_json(value: Any, hints: Hints) -> Found:
         return [(None, _from_include(value))]
     if isinstance(value, dict) and "keypoints" in value:
         return [(None, from_named(value, hints))]
+    if isinstance(value, dict) and "instance_info" in value:
+        return [(None, _from_mmpose(value["instance_info"], value.get("meta_info"), hints))]
     frames = value if isinstance(value, list) else [value]
+    if frames and isinstance(frames[0], dict) and {"frame_id", "instances"} <= set(frames[0]):
+        return [(None, _from_mmpose(frames, None, hints))]
     if frames and isinstance(frames[0], dict) and "people" in frames[0]:
         return [(None, from_openpose(frames))]
     return (
@@ -85,10 +90,51 @@ def _openpose_parts(person: Any) -> List[np.ndarray]:
     return [np.where(np.isfinite(part), part, 0).reshape(-1, 3) for part in parts]
 
 
-def from_pyskl(value: Any, hints: Hints) -> Found:
-    """One annotation, a list of them, or MMAction2's {split, annotations}. Also one bare array."""
+def _from_mmpose(frames: Any, meta: Any, hints: Hints) -> Clip:
+    """As its inferencer saves a video, or as its demos do, which add the joints' names in `meta`."""
+    try:
+        require_length(len(frames))
+        frames = sorted(frames, key=lambda frame: frame["frame_id"])
+        people = [[_mmpose_person(person) for person in frame["instances"][:MOST_PEOPLE]] for frame in frames]
+    except (TypeError, KeyError, AttributeError):
+        raise ValueError("each of MMPose's frames needs a `frame_id`, and `instances` with `keypoints`") from None
+    shapes = {person.shape for frame in people for person in frame}
+    if not shapes:
+        raise ValueError("nobody is in any of its {} frames".format(len(frames)))
+    if len(shapes) > 1:
+        raise ValueError("its people have different numbers of joints or coordinates")
+    count, channels = shapes.pop()
+    names = meta.get("keypoint_id2name") if isinstance(meta, dict) else None
+    # Its names for the hands' joints are not kdkit's, and those layouts are known by their size.
+    if isinstance(names, dict) and set(names) == set(map(str, range(count))) and count not in (21, 133):
+        naming = Naming("", [str(names[str(number)]) for number in range(count)], {})
+    else:
+        naming = name_joints(np.array([frame[0] for frame in people if frame]), hints)
+    followed = follow_signer([np.array(frame).reshape(len(frame), count, channels) for frame in people], naming.joints)
+    return clip_of(followed, naming.joints, [*"xyz"[: channels - 1], "confidence"], "MMPose's JSON", **naming.about)
+
+
+def _mmpose_person(person: Any) -> np.ndarray:
+    points = as_numbers(person["keypoints"])
+    scores = as_numbers(person.get("keypoint_scores", np.ones(points.shape[:1])))
+    if points.ndim != 2 or points.shape[1] not in (2, 3) or scores.shape != points.shape[:1]:
+        raise ValueError("MMPose's `keypoints` are [joints, 2 or 3], with one of `keypoint_scores` for each")
+    joined = np.concatenate([points, scores[:, None]], 1)
+    return np.where(np.isfinite(joined).all(1)[:, None], joined, 0)
+
+
+def from_pickle(value: Any, hints: Hints) -> Found:
+    """One bare array, a dict with `keypoints` such as OpenHands', or pyskl's annotations."""
     if isinstance(value, Array):
         return [(None, interpret(value.value, hints))]
+    if isinstance(value, dict) and "keypoints" in value:
+        clip = from_named({key: unwrapped(part) for key, part in value.items() if isinstance(key, str)}, hints)
+        return [(None, dict(clip, format=clip["format"].replace("an array", "a pickle", 1)))]
+    return _from_pyskl(value, hints)
+
+
+def _from_pyskl(value: Any, hints: Hints) -> Found:
+    """One annotation, a list of them, or MMAction2's {split, annotations}."""
     if isinstance(value, dict) and ("keypoint" in value or "frame_dir" in value):
         return [(None, _from_annotation(value, hints))]
     entries = value.get("annotations") if isinstance(value, dict) else value
@@ -96,28 +142,12 @@ def from_pyskl(value: Any, hints: Hints) -> Found:
         return None
     if not any("keypoint" in entry for entry in entries):
         raise ValueError("none of its {} annotations has a `keypoint` array".format(len(entries)))
-    splits = _splits_by_name(value.get("split")) if isinstance(value, dict) else {}
     names = [entry.get("frame_dir", entry.get("filename")) for entry in entries]
     names = [str(name if isinstance(name, (str, int)) else row) for row, name in enumerate(names)]
     clips = [attempt(_from_annotation, entry, hints) for entry in entries]
-    for name, clip in zip(names, clips) if splits else ():
-        if len(splits.get(name, ())) == 1:
-            clip["split"] = min(splits[name])
-        else:
-            clip["fault"] = "it must be in the lists of one split, and is in: {}".format(
-                ", ".join(sorted(splits.get(name, ["none"])))
-            )
+    if isinstance(value, dict) and not in_bundle(hints):
+        assign_splits(value.get("split"), names, clips, hints.get("protocol"))
     return list(zip(names, clips))
-
-
-def _splits_by_name(lists: Any) -> Dict[str, Set[str]]:
-    found: Dict[str, Set[str]] = {}
-    for key, names in lists.items() if isinstance(lists, dict) else ():
-        split = re.findall("train|val|test", key.lower()) if isinstance(key, str) else []
-        for name in names if len(split) == 1 and isinstance(names, list) else ():
-            if isinstance(name, (str, int)):
-                found.setdefault(str(name), set()).add(split[0])
-    return found
 
 
 def _from_annotation(entry: Dict[str, Any], hints: Hints) -> Clip:
@@ -127,11 +157,14 @@ def _from_annotation(entry: Dict[str, Any], hints: Hints) -> Clip:
     if scores is not None and not (isinstance(scores, np.ndarray) and as_numbers(scores).shape == points.shape[:3]):
         raise ValueError("its `keypoint_score` must be an array of [people, frames, joints]")
     require_length(points.shape[1])
-    joints = joints_for(points.shape[2], hints)[1]
+    if not len(points):
+        raise ValueError("nobody is in any of its {} frames".format(points.shape[1]))
+    _, joints, about = name_joints(points[0], hints)
     scores = np.abs(points).sum(3) > 0 if scores is None else scores
     people = np.concatenate([points, scores[..., None]], 3).astype(np.float32)[:MOST_PEOPLE].swapaxes(0, 1)
     followed = people[:, 0] if people.shape[1] == 1 else follow_signer(list(np.nan_to_num(people)), joints)
     channels = [*"xyz"[: points.shape[3]], "confidence"]
     label = label.item() if isinstance(label, np.ndarray) and label.size == 1 else label
     known_label = isinstance(label, str) or (isinstance(label, int) and label >= 0)
-    return clip_of(followed, joints, channels, "a pyskl or MMAction2 pickle", **{"label": label} if known_label else {})
+    about = dict(about, label=label) if known_label else about
+    return clip_of(followed, joints, channels, "a pyskl or MMAction2 pickle", **about)

@@ -1,6 +1,6 @@
 """Each estimator's joints, in its own order and under MediaPipe's names. Left and right are the signer's."""
 
-from typing import Any, List, Sequence
+from typing import Any, Dict, List, Sequence, Tuple
 
 _SIDES = ("left", "right")
 
@@ -34,16 +34,27 @@ BODY25 = ["nose", "neck", *_by_side(_SIDES[::-1], "shoulder", "elbow", "wrist"),
 BODY25 += [*_by_side(_SIDES[::-1], "hip", "knee", "ankle"), "right_eye", "left_eye", "right_ear", "left_ear", *_FEET]
 OPENPOSE18 = BODY25[:8] + BODY25[9:19]
 
+H36M17 = ["mid_hip", *_by_side(_SIDES[::-1], "hip", "knee", "ankle"), "spine", "neck", "nose", "head"]
+H36M17 += _by_side(_SIDES, "shoulder", "elbow", "wrist")
+
+NTU25 = ["mid_hip", "spine", "neck", "head", *_by_side(_SIDES, "shoulder", "elbow", "wrist", "palm")]
+NTU25 += [*_by_side(_SIDES, "hip", "knee", "ankle", "foot_index"), "spine_top", *_by_side(_SIDES, "index", "thumb")]
+
 SIGN27 = ["nose", *_ARMS] + [hand[n] for hand in (LEFT_HAND, RIGHT_HAND) for n in (0, 4, 5, 8, 9, 12, 13, 16, 17, 20)]
 
 PARTS = {
     "pose": POSE,
+    "pose25": POSE[:25],
     "face": face(468),
+    "face478": face(478),
+    "face70": face(70),
     "left_hand": LEFT_HAND,
     "right_hand": RIGHT_HAND,
     "wholebody": WHOLEBODY,
     "coco17": COCO17,
+    "h36m17": H36M17,
     "body25": BODY25,
+    "ntu25": NTU25,
     "sign27": SIGN27,
 }
 
@@ -52,14 +63,18 @@ KNOWN_BY_COUNT = {
     27: ("the 27 sign joints", SIGN27),
     33: ("MediaPipe's pose", POSE),
     42: ("MediaPipe's hands", HANDS),
-    75: ("MediaPipe's pose and hands", POSE + HANDS),
     133: ("COCO-WholeBody", WHOLEBODY),
 }
-AMBIGUOUS = {
-    21: "[left_hand] or [right_hand]",
-    25: "[body25], or NTU's or MediaPipe's upper body's 25",
-    137: "[body25, 70, left_hand, right_hand] or [body25, left_hand, right_hand, 70]",
-    543: "[pose, face, left_hand, right_hand] or, as Kaggle has them, [face, left_hand, pose, right_hand]",
+AMBIGUOUS = {21: "one hand, [right_hand] or [left_hand]", 25: "[body25], [ntu25] or MediaPipe's [pose25]"}
+
+# Scripts join these parts in any order, so the count alone does not say which point is which.
+JOINED_PARTS: Dict[int, List[Tuple[str, ...]]] = {
+    59: [("coco17", "left_hand", "right_hand")],
+    67: [("body25", "left_hand", "right_hand"), ("pose25", "left_hand", "right_hand")],
+    75: [("pose", "left_hand", "right_hand")],
+    137: [("body25", "face70", "left_hand", "right_hand")],
+    543: [("pose", "face", "left_hand", "right_hand")],
+    553: [("pose", "face478", "left_hand", "right_hand")],
 }
 
 

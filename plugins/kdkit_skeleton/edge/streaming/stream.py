@@ -19,6 +19,8 @@ LONGEST_HOLD = 1.0  # within a sign
 LONGEST_GAP = 1.0  # between frames; after more, the hands may have been anywhere
 MOST_GAPS_IN_A_ROW = 10
 
+FRAMES_CHECKED = 12  # with a hand in them; one frame is too little to judge the joints' order by
+
 DESCRIPTION = ("joints", "channels", "aspect", "estimator")
 
 
@@ -53,6 +55,7 @@ class Stream:
         self._previous: Optional[str] = None
         self._hold_judged = self._holding = False
         self._gaps_in_a_row = 0
+        self._unnamed: List[Any] = []
         self.seconds: Optional[float] = None
         """The time of the last frame."""
         self._looked = self._raised = self._moved = -math.inf
@@ -97,10 +100,24 @@ class Stream:
         self._description.update((key, frame[key]) for key in DESCRIPTION if frame.get(key) is not None)
         if frame["keypoints"] is None:
             return self._nobody
-        points, confidence = self._preparer.selector.select(
-            dict(self._description, keypoints=[frame["keypoints"]]), may_be_empty=True
-        )
+        selector, raw = self._preparer.selector, dict(self._description, keypoints=[frame["keypoints"]])
+        if frame.get("confidences") is not None:
+            raw["confidences"] = [frame["confidences"]]
+        unnamed = raw.get("joints") is None and isinstance(frame["keypoints"], (list, tuple, np.ndarray))
+        if unnamed:
+            raw["joints"] = selector.usual_joints(len(frame["keypoints"]))
+        points, confidence = selector.select(raw, may_be_empty=True)
+        if unnamed and raw["joints"] and confidence[0, self._preparer.hands].any():
+            self._check_order(frame["keypoints"], raw["joints"])
         return points[0], confidence[0]
+
+    def _check_order(self, keypoints: Any, taken: Any) -> None:
+        """Unnamed joints are taken in the training files' order, which the first frames must not belie."""
+        if len(self._unnamed) < FRAMES_CHECKED:
+            self._unnamed.append(np.array(keypoints, float))
+            alike = np.array([frame for frame in self._unnamed if frame.shape == self._unnamed[-1].shape])
+            if len(alike) == FRAMES_CHECKED and self._preparer.selector.joints_of(alike) not in (None, taken):
+                raise ValueError("the frames' joints are not in the training data's order; name them with `joints`")
 
     def _look(self, now: float) -> List[Event]:
         recent, began = self._history.between(now - STILL_FOR + 1e-6, now), None
