@@ -78,6 +78,8 @@ if TYPE_CHECKING:
     from kdkit.pipeline.flow import run as run
     from kdkit.pipeline.saved import SavedRun as SavedRun
     from kdkit.pipeline.scoring import Exam as Exam
+    from kdkit.pixel_scale import DecodedImages as DecodedImages
+    from kdkit.pixel_scale import PixelOptions as PixelOptions
     from kdkit.progress import say as say
     from kdkit.progress import track as track
     from kdkit.progress import warn_once as warn_once
@@ -148,6 +150,7 @@ _EXPORTS = {
     "pipeline.flow": ["run"],
     "pipeline.saved": ["SavedRun"],
     "pipeline.scoring": ["Exam"],
+    "pixel_scale": ["DecodedImages", "PixelOptions"],
     "progress": ["say", "track", "warn_once"],
     "report.parts": ["Chart", "Finding", "Grid", "Section"],
     "report.record": ["RunRecord"],

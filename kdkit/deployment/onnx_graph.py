@@ -14,7 +14,7 @@ import torch
 from onnx_ir.passes import common as passes
 from onnxscript import optimizer, rewriter
 from onnxscript.rewriter.rules import common as rules
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from kdkit.deployment import operators
@@ -71,7 +71,9 @@ def capture(module: nn.Module, example: dict[str, Tensor], open_axes: dict[str, 
         assert program is not None
         _optimise(passes.InlinePass()(program.model).model)
     except (torch.onnx.OnnxExporterError, ir.passes.PassError, RuntimeError) as error:
-        raise KdkitError(f"the student cannot be exported to ONNX: {_first_cause(error)}") from error
+        raise KdkitError(
+            f"the student cannot be exported to ONNX: {_failing_layer(error)}{_first_cause(error)}"
+        ) from error
     for node in program.model.graph.all_nodes():
         # The scopes end with the innermost layer and the operator; a node that the optimiser made may have none.
         scopes = ast.literal_eval(node.metadata_props.get("pkg.torch.onnx.name_scopes", "[]"))
@@ -132,6 +134,17 @@ def _name_nodes(model: ir.Model) -> None:
         name = f"/{node.metadata_props.get('layer', '')}/{node.op_type}".replace("//", "/")
         node.name = f"{name}_{seen[name]}" if seen[name] else name
         seen[name] += 1
+
+
+def _failing_layer(error: BaseException | None) -> str:
+    """The exporter's messages name an operator at most, but its frames hold the node that it was translating."""
+    while error:
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            if isinstance(node := frame.f_locals.get("node"), fx.Node) and (stack := node.meta.get("nn_module_stack")):
+                layer = list(stack.values())[-1][0].removeprefix("module").removeprefix(".")
+                return f"{node.target} in {f'the layer {layer}' if layer else 'its own `forward`'}: "
+        error = error.__cause__
+    return ""
 
 
 def _first_cause(error: BaseException) -> str:

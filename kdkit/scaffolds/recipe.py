@@ -1,30 +1,20 @@
 """A recipe to start from. Each data source says whether the data is its kind, and what suits it."""
 
 import io
-import re
-from collections.abc import Callable, Sequence
-from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
-from kdkit.edge.images import IMAGE_EXTENSIONS
 from kdkit.errors import KdkitError, first_few
-from kdkit.file_trees import FileTree, is_archive
 from kdkit.files import write_text
 from kdkit.interfaces.data_source import DataSource
 from kdkit.pipeline.data import Data
 from kdkit.progress import muted
 from kdkit.recipe.validation import load_recipe
 from kdkit.registry import Registry
+from kdkit.scaffolds.unread_labels import annotations_beside_folders, label_like_files
 from kdkit.store.entries import Store
-from kdkit.text_tables import split_named
-
-_LISTS = (".csv", ".tsv", ".txt")
-_ANNOTATIONS = (".json", ".jsonl", ".ndjson", ".geojson", ".xml", ".yaml", ".yml", ".mat", ".h5", ".pkl", ".npy")
-_SHEETS = (".xlsx", ".xls", ".ods", ".parquet")
-_PAPERWORK = r"read_?me|licen[cs]e|copying|copyright|citation|credits|attribution|authors|changelog|requirements"
 
 
 def write_recipe(data: Path, out: Path) -> None:
@@ -36,7 +26,7 @@ def write_recipe(data: Path, out: Path) -> None:
     except KdkitError as error:  # the cure may be a key in the recipe, so there must be one to edit
         write_text(out, _as_yaml(recipe, []))
         raise KdkitError(f"{out} is written, but cannot run yet: {error}") from None
-    if unread := _annotations_beside_folders(data, opened.spec.classes):
+    if unread := annotations_beside_folders(data, opened.spec.classes):
         goal = f"If the classes are the folders {first_few(opened.spec.classes, 3)}"
         raise _labels_unread(data, unread, refusals, goal, recipe)
     write_text(out, _as_yaml(recipe, _what_is_found(opened)))
@@ -66,7 +56,7 @@ def _best_offer(data: Path) -> tuple[dict[str, Any], list[str]]:
         return offers[name].get("baseline", False), sources[name].default_task != DataSource.default_task
 
     best = offers[max(offers, key=knowledge)]
-    if not best.get("baseline") and (unread := _label_like_files(data)):
+    if not best.get("baseline") and (unread := label_like_files(data)):
         raise _labels_unread(data, unread, refusals, "To learn without labels all the same", best)
     return best, refusals
 
@@ -74,53 +64,6 @@ def _best_offer(data: Path) -> tuple[dict[str, Any], list[str]]:
 def _labels_unread(data: Path, files: list[str], refusals: list[str], goal: str, recipe: dict[str, Any]) -> KdkitError:
     heading = f"{data} has files that look like labels, and no data source reads them: {first_few(files)}"
     return KdkitError("\n  ".join([heading, *refusals, f"{goal}, use this recipe: {_inline(recipe)}"]))
-
-
-def _annotations_beside_folders(data: Path, classes: Sequence[str]) -> list[str]:
-    """Files that annotate images whose folders were taken for classes, as VOC's JPEGImages would be."""
-    if not classes or not (data.is_dir() or is_archive(data)):
-        return []
-    tree = FileTree(data)
-    images = [PurePosixPath(name) for name in tree.names if name.lower().endswith(IMAGE_EXTENSIONS)]
-    if not set(classes) <= {folder for image in images for folder in image.parts[:-1]}:
-        return []
-    stems, some = {image.stem for image in images}, [image.name.encode() for image in images[:: 1 + len(images) // 10]]
-
-    def annotates(file: PurePosixPath) -> bool:
-        if len(classes) > 1 and not set(classes).isdisjoint(file.parts):  # filed by class too, as ImageNet's boxes are
-            return False
-        content = tree.read(str(file)) if file.suffix.lower() in (".json", ".xml") else b""
-        return file.stem in stems or any(name in content for name in some)
-
-    return [name for name in _label_like_files(data) if annotates(PurePosixPath(name))]
-
-
-def _label_like_files(data: Path) -> list[str]:
-    if not (data.is_dir() or is_archive(data)):
-        return [data.name] if data.suffix.lower() in _LISTS and _looks_like_labels(data.name, data.read_bytes) else []
-    tree = FileTree(data)
-    return [name for name in tree.names if _looks_like_labels(name, partial(tree.read, name))]
-
-
-def _looks_like_labels(name: str, read: Callable[[], bytes]) -> bool:
-    file = name.rpartition("/")[2].lower()
-    if not file.endswith((*_LISTS, *_ANNOTATIONS, *_SHEETS)) or re.match(rf"({_PAPERWORK})s?([._-]|$)", file):
-        return False
-    if file.endswith((".yaml", ".yml")):  # but not a recipe that is kept beside its data
-        return not re.search(rb"^(extends|student):", read(), re.MULTILINE)
-    if not file.endswith(_LISTS):
-        return True
-    content = read()
-    text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", errors="replace")
-    lines = [line for line in text.splitlines() if line.strip()]
-    return not all(map(_only_names_an_image, lines[1:] or lines))  # the first may be a header
-
-
-def _only_names_an_image(line: str) -> bool:
-    cells = [
-        cell for cell in (cell.strip(' "') for cell in re.split(r"[,;\t|]", line)) if cell and not split_named(cell)
-    ]
-    return len(cells) == 1 and cells[0].lower().endswith(IMAGE_EXTENSIONS)
 
 
 def _open(recipe: dict[str, Any]) -> Data:

@@ -18,7 +18,7 @@ def check_data_source(component: type, /, **options: Any) -> None:
     """Its arrays agree, a view depends on its sample and number alone, and the device prepares what training sees."""
     with opened(choice_of(component, "data", options)) as (data, _):
         source, rows = data.source, data.rows["train"][:4]
-        sizes = {len(values) for values in asdict(source.samples).values() if values is not None}
+        sizes = {len(values) for values in asdict(source.samples).values() if isinstance(values, np.ndarray)}
         require(len(sizes) == 1, "each array of `samples` needs one value a sample")
         require(len(set(source.samples.ids.tolist())) == sizes.pop(), "the samples' ids must differ")
         require(json.loads(json.dumps(asdict(source.spec))) == asdict(source.spec), "`spec` must hold JSON values")

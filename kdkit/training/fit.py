@@ -59,8 +59,7 @@ class Trainer:
         if training.freeze:
             objective.student.requires_grad_(False).head().requires_grad_(True)
         self.parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
-        # A fused optimiser unscales fp16 gradients itself, too late for clipping.
-        self.optimizer = make_optimizer(self.parameters, training, fused=hardware.precision != "fp16")
+        self.optimizer = make_optimizer(self.parameters, training, is_scaled=hardware.precision == "fp16")
         self.fabric = hardware.fabric()
         self.wrapped, self.wrapped_optimizer = self.fabric.setup(objective, self.optimizer)
         self.average = MovingAverage(objective.student, training.ema) if training.ema else None
@@ -139,7 +138,8 @@ class Trainer:
         self.optimizer.zero_grad()
         self.fabric.backward(total * (share * self.ranks))
         if self.training.clip:
-            self.fabric.strategy.precision.unscale_gradients(self.optimizer)
+            if scaler := getattr(self.fabric.strategy.precision, "scaler", None):
+                scaler.unscale_(self.optimizer)  # a fused optimiser would do it itself, too late for clipping
             torch.nn.utils.clip_grad_norm_(self.parameters, self.training.clip)
         self.wrapped_optimizer.step()
         if self.average:

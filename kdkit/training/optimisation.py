@@ -10,12 +10,15 @@ from torch import nn
 from kdkit.recipe.slots import Training
 
 
-def make_optimizer(parameters: Iterable[nn.Parameter], training: Training, fused: bool) -> torch.optim.Optimizer:
+def make_optimizer(parameters: Iterable[nn.Parameter], training: Training, is_scaled: bool) -> torch.optim.Optimizer:
+    """Under fp16's gradient scaling, only a fused optimiser skips a bad step without making the host wait."""
     lr, decay, momentum = training.lr, training.weight_decay, training.momentum
     if training.optimizer == "sgd":
         nesterov = training.nesterov and momentum > 0
-        return torch.optim.SGD(parameters, lr, momentum, weight_decay=decay, nesterov=nesterov, foreach=True)
-    return torch.optim.AdamW(parameters, lr, (momentum, 0.999), weight_decay=decay, fused=fused, foreach=not fused)
+        return torch.optim.SGD(
+            parameters, lr, momentum, weight_decay=decay, nesterov=nesterov, foreach=not is_scaled, fused=is_scaled
+        )
+    return torch.optim.AdamW(parameters, lr, (momentum, 0.999), weight_decay=decay, fused=True)
 
 
 def learning_rate(training: Training, step: int, steps_per_epoch: int) -> float:

@@ -40,7 +40,7 @@ class Poses(PoseSource):
             found["test"] = with_detections(found[held_out], boxes.read_bytes(), str(boxes))
         return found
 
-    def decode_images(self, workspace: kdkit.Workspace) -> tuple[kdkit.Decoded, np.ndarray]:
+    def decode_images(self, workspace: kdkit.Workspace) -> tuple[kdkit.DecodedImages, np.ndarray]:
         tree, located = self._tree, [person.image for person in self.people]
         if not self._reading.has_exact_paths:
             located = finding.locate_images(tree, self.people, self.files)
@@ -53,12 +53,14 @@ class Poses(PoseSource):
         def decode(row: int) -> np.ndarray:
             content, size = tree.read(names[row]), sizes[names[row]]
             for upright in (True, False):  # some tools annotate the pixels as they are stored
-                if size in (None, (image := kdkit.decode_image(io.BytesIO(content), upright)).shape[:2]):
+                if size in (None, (image := kdkit.read_pixels(io.BytesIO(content), upright)).shape[:2]):
                     return image
             raise ValueError(f"its height and width are {image.shape[:2]}, and its annotations say {size}")
 
         rows = {name: row for row, name in enumerate(names)}
-        images = kdkit.Decoded(workspace, str(tree.path), names, decode, self.contents, tree.reads_in_any_order)
+        images = kdkit.DecodedImages(
+            self.options, workspace, str(tree.path), names, decode, self.contents, tree.reads_in_any_order
+        )
         return images, np.array([rows[name] for name in located])
 
     def caveats(self, rows: dict[str, np.ndarray]) -> list[str]:

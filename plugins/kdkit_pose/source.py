@@ -24,7 +24,7 @@ class PoseSource(kdkit.DataSource):
     group_noun = "image"
     view_options = ("augment", "size", "mirror")
 
-    class Options(kdkit.Options):
+    class Options(kdkit.PixelOptions):
         size: Annotated[list[Side], Field(min_length=2, max_length=2)] = Field(default=[256, 256])
         """The input's height and width."""
         mirror: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = None
@@ -68,7 +68,7 @@ class PoseSource(kdkit.DataSource):
         """By split."""
 
     @abstractmethod
-    def decode_images(self, workspace: kdkit.Workspace) -> tuple[kdkit.Decoded, np.ndarray]:
+    def decode_images(self, workspace: kdkit.Workspace) -> tuple[kdkit.DecodedImages, np.ndarray]:
         """The images, and which of them each of `self.people` is in."""
 
     def raw(self, row: int) -> dict[str, np.ndarray]:
@@ -80,7 +80,14 @@ class PoseSource(kdkit.DataSource):
         return {"image": kdkit.made_up_image(generator, height, width), "box": box}
 
     def edge(self) -> kdkit.Edge:
-        return kdkit.Edge(crops, {"size": self.options.size})
+        return kdkit.Edge(crops, {"size": self.options.size, "images": self._images.scale})
+
+    def fitted_options(self) -> dict[str, Any]:
+        return self._images.fitted_options()
+
+    @classmethod
+    def former_defaults(cls, block: dict[str, Any]) -> dict[str, Any]:
+        return {"pixel_range": "full", "background": None}
 
     def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
         return self.batch(rows, draws, device).inputs

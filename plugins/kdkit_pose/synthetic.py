@@ -31,9 +31,11 @@ class SyntheticPoses(PoseSource):
         parts = {"train": people[len(people) // 5 :], "test": people[: len(people) // 5]}
         return {split: Annotations("synthetic poses", FIGURE, part) for split, part in parts.items()}
 
-    def decode_images(self, workspace: kdkit.Workspace) -> tuple[kdkit.Decoded, np.ndarray]:
+    def decode_images(self, workspace: kdkit.Workspace) -> tuple[kdkit.DecodedImages, np.ndarray]:
         names = [person.image for person in self.people]
-        images = kdkit.Decoded(workspace, "synthetic poses", names, lambda row: _drawn(self.people[row]))
+        images = kdkit.DecodedImages(
+            self.options, workspace, "synthetic poses", names, lambda row: _drawn(self.people[row])
+        )
         return images, np.arange(len(names))
 
 

@@ -6,14 +6,13 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
-from pydantic import AfterValidator, Discriminator, Field, PositiveFloat, Tag
+from pydantic import Discriminator, Field, PositiveFloat, Tag
 
 import kdkit
 from kdkit_vision import edge
 from kdkit_vision.edge.pixels import shrunk
 from kdkit_vision.edge.resample import is_kept_whole, sides_of
 from kdkit_vision.listing import Listing
-from kdkit_vision.pixel_scale import WHITE, fitting_background, fitting_range, pixel_statistics
 from kdkit_vision.views import Augment, AugmentOption, Blend, Look, named_augment, render
 
 LARGEST_DEFAULT_SIZE = 224
@@ -30,23 +29,6 @@ Means = Annotated[list[float], Field(min_length=3, max_length=3)]
 Deviations = Annotated[list[PositiveFloat], Field(min_length=3, max_length=3)]
 
 
-def _increasing(ends: list[float]) -> list[float]:
-    if ends[0] >= ends[1]:
-        raise ValueError("black must be below white")
-    return ends
-
-
-PixelRange = Annotated[
-    Annotated[Literal["auto", "full"], Tag("named")]
-    | Annotated[list[float], Field(min_length=2, max_length=2), AfterValidator(_increasing), Tag("own")],
-    Discriminator(lambda value: "named" if isinstance(value, str) else "own"),
-]
-Background = Annotated[
-    Annotated[Literal["auto"], Tag("named")] | Annotated[Annotated[int, Field(ge=0, le=255)] | None, Tag("own")],
-    Discriminator(lambda value: "named" if isinstance(value, str) else "own"),
-]
-
-
 class ImageSource(kdkit.DataSource):
     view_options = ("augment", "size", "mean", "std", "centre_crop", "crop_up_to")
 
@@ -60,7 +42,7 @@ class ImageSource(kdkit.DataSource):
         bgr: bool = False
         """The channels' order, which `mean` and `std` follow."""
 
-    class Options(kdkit.Options):
+    class Options(kdkit.PixelOptions):
         size: Size | None = None
         """The input's side, or [height, width], for models without their own. By default the images', up to 224."""
         mean: Means = Field(default=[0.485, 0.456, 0.406])
@@ -73,10 +55,6 @@ class ImageSource(kdkit.DataSource):
         """An image whose sides differ by more than this factor is resized whole. With null, all are cropped."""
         keep: Side = 256
         """A large image is shrunk by a whole factor when it is read, but to no less than this on either side."""
-        pixel_range: PixelRange = "auto"
-        """[black, white] in images of more than 8 bits. `auto` fits it to the data, and `full` is 0 to 65535."""
-        background: Background = "auto"
-        """The grey level behind transparent pixels. `auto` is 255, or 0 behind white ink; null ignores transparency."""
         augment: AugmentOption = "auto"
         """Your own values, or a set by name. `auto` is `simclr` for a contrastive task, and otherwise the defaults."""
 
@@ -88,7 +66,16 @@ class ImageSource(kdkit.DataSource):
         targets, labelled, classes = kdkit.encode_targets(
             listing.targets, workspace.task_kind, listing.classes, listing.origin
         )
-        self._images = images = self._decoded(listing, workspace)
+        self._images = images = kdkit.DecodedImages(
+            options,
+            workspace,
+            listing.origin,
+            listing.ids,
+            listing.read,
+            self.contents,
+            listing.reads_in_any_order,
+            lambda image: shrunk(image, options.keep),
+        )
         rendering = {"size": options.size or self._usual_size(), "mean": options.mean, "std": options.std}
         self.spec = kdkit.DataSpec(classes, rendering=self.Rendering(**rendering).model_dump())
         self.samples = kdkit.Samples(
@@ -101,28 +88,6 @@ class ImageSource(kdkit.DataSource):
             listing.group_names,
             images.source_digests,
         )
-
-    def _decoded(self, listing: Listing, workspace: kdkit.Workspace) -> kdkit.Decoded:
-        """Deep or light transparent images are decoded twice, since their scale depends on all of them."""
-        options = self.options
-
-        def decode(pixel_range: list[float] | None, background: int | None) -> kdkit.Decoded:
-            return kdkit.Decoded(
-                workspace,
-                listing.origin,
-                listing.ids,
-                listing.read,
-                repr([self.contents, pixel_range and list(map(float, pixel_range)), background]),
-                listing.reads_in_any_order,
-                finish=lambda pixels: shrunk(kdkit.as_rgb(pixels, pixel_range or [0, 65535], background), options.keep),
-                describe=pixel_statistics,
-            )
-
-        stated = options.pixel_range if isinstance(options.pixel_range, list) else None
-        images = decode(stated, WHITE if options.background == "auto" else options.background)
-        self._pixel_range = stated or fitting_range(images.statistics, options.pixel_range == "full")
-        self._background = fitting_background(images.statistics) if options.background == "auto" else options.background
-        return decode(self._pixel_range, self._background)
 
     def _usual_size(self) -> int | list[int]:
         """A square, or the shape of long images with no more pixels than the largest square has."""
@@ -142,7 +107,7 @@ class ImageSource(kdkit.DataSource):
         return [*self._left_out, *super().caveats(rows)]
 
     def fitted_options(self) -> dict[str, Any]:
-        return {"pixel_range": self._pixel_range or "full", "background": self._background}
+        return self._images.fitted_options()
 
     @classmethod
     def former_defaults(cls, block: dict[str, Any]) -> dict[str, Any]:
@@ -171,9 +136,7 @@ class ImageSource(kdkit.DataSource):
 
     def edge(self) -> kdkit.Edge:
         settings = self._settings() | {"keep": self.options.keep}
-        return kdkit.Edge(
-            edge, settings | {"images": {"pixel_range": self._pixel_range, "background": self._background}}
-        )
+        return kdkit.Edge(edge, settings | {"images": self._images.scale})
 
     def inputs(self, rows: np.ndarray, draws: kdkit.Draws | None, device: torch.device) -> torch.Tensor:
         return self.batch(rows, draws, device).inputs

@@ -91,11 +91,11 @@ def test_a_compiled_student_is_the_eager_one_and_is_not_compiled_again_at_each_s
     assert 1 <= len(graphs) <= 4
 
 
-@pytest.mark.parametrize(("precision", "methods"), [("bf16", ["mag", "images", "mlckd", "okdhp"]), ("fp16", ["mag"])])
-def test_each_method_runs_on_a_simulated_gpu_and_no_step_waits_for_it(precision, methods):
-    command = [sys.executable, "-m", "support.on_simulated_gpu", precision, *methods]
-    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+def test_each_method_runs_on_a_simulated_gpu_and_no_step_waits_for_it():
+    command, path = [sys.executable, "-m", "support.on_simulated_gpu"], {"PYTHONPATH": os.pathsep.join(sys.path)}
     found = json.loads(subprocess.run(command, env=os.environ | path, stdout=subprocess.PIPE, check=True).stdout)
-    assert {name: (run["precision"], run["waits"]) for name, run in found.items()} == {
-        m: (precision, []) for m in methods
+    assert {(run["device"], run["precision"]) for run in found.values()} == {
+        ("simulated", "bf16"),
+        ("simulated", "fp16"),
     }
+    assert {name: run["waits"] for name, run in found.items() if run["waits"]} == {}

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import timm
+import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
@@ -73,3 +74,13 @@ def test_convnext_reaches_the_nano_and_ncnn_and_its_file_names_no_source_file():
     check_for_target(model := onnx.load(file), "jetson-nano")
     assert (model.opset_import[0].version, model.ir_version) == (13, 7)
     assert str(Path(timm.__file__).parent).encode() not in file.read_bytes()
+
+
+def test_an_operator_that_onnx_lacks_is_refused_with_its_layer():
+    class Spectrum(nn.Module):
+        def forward(self, x):
+            return torch.linalg.eigvalsh(x)
+
+    with pytest.raises(kdkit.KdkitError, match=r"eigh.* in the layer 1: ") as raised:
+        capture(nn.Sequential(nn.ReLU(), Spectrum()), {"input": torch.ones(1, 3, 3)}, {"input": []}, 18)
+    assert len(str(raised.value)) < 400

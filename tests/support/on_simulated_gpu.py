@@ -1,7 +1,6 @@
 """Runs a small recipe of each method on the simulated GPU, and prints what its later training steps waited for."""
 
 import json
-import sys
 from unittest import mock
 
 import torch
@@ -9,15 +8,18 @@ import torch
 import kdkit
 from kdkit.training.fit import Trainer
 from support import simulated_gpu
-from support.runs import SHAPES, SMALL, TINY_RESNET, distilled, on_shapes, teacher
+from support.runs import SHAPES, distilled, on_shapes, teacher, toy
 
-TRAIN = {"epochs": 2, "batch_size": 24, "validate_every": 2}
+TRAIN = {"epochs": 2, "batch_size": 64, "validate_every": 2}
 TAUGHT = {"train": TRAIN, "expect": 0}
-BRANCHES = {"head": {"branches": 2, "width": 16}}
+TINY_RESNET = {"use": "resnet", "width": 8, "blocks": [1, 1]}
+BRANCHES = {"head": {"branches": 1, "width": 16}}
 POSES = {"use": "synthetic_poses", "count": 20, "size": [64, 64]}
 
 RECIPES = {
-    "mag": distilled(teachers={"a": teacher(1) | TAUGHT, "b": SMALL | TAUGHT}, train=TRAIN | {"views": 1, "ema": 0.9}),
+    "mag": distilled(teachers={"a": teacher(1) | TAUGHT}, train=TRAIN | {"views": 1, "ema": 0.9}),
+    "fp16": toy(train=TRAIN | {"precision": "fp16"}),
+    "fp16 with sgd": toy(train=TRAIN | {"precision": "fp16", "optimizer": "sgd"}),
     "images": on_shapes(
         data=SHAPES | {"augment": {"mixup": 0.4, "cutmix": 0.4, "blur": 0.5}},
         teachers={"a": TINY_RESNET | TAUGHT},
@@ -38,11 +40,11 @@ RECIPES = {
 
 
 if __name__ == "__main__":
-    simulated_gpu.install(has_bfloat16=sys.argv[1] == "bf16")
+    simulated_gpu.install()
     torch.ones(1, device="cuda").item()
     assert simulated_gpu.waits, "the simulation no longer notices a wait"
     found = {}
-    for name in sys.argv[2:]:
+    for name, recipe in RECIPES.items():
         waits = []
 
         def train_epoch(trainer, epoch, advance, real=Trainer.train_epoch, waits=waits):
@@ -54,6 +56,6 @@ if __name__ == "__main__":
             return real(trainer, epoch, after_step)
 
         with mock.patch.object(Trainer, "train_epoch", train_epoch):
-            result = kdkit.run(RECIPES[name])
+            result = kdkit.run(recipe)
         found[name] = result["hardware"] | {"waits": sorted(set(waits))}
     print(json.dumps(found))

@@ -117,14 +117,14 @@ def _backward(loss, *args, real=torch.Tensor.backward, **kwargs):
                 leaf.grad = GpuTensor(leaf.grad)
 
 
-def install(has_bfloat16):
+def install():
     answers = {
         "is_available": True,
         "device_count": 1,
         "current_device": 0,
         "get_device_name": "simulated",
-        "get_device_capability": (8, 0) if has_bfloat16 else (7, 5),
-        "is_bf16_supported": has_bfloat16,
+        "get_device_capability": (8, 0),
+        "is_bf16_supported": True,
         "is_current_stream_capturing": False,
     } | dict.fromkeys(["_lazy_init", "set_device", "synchronize", "manual_seed_all"])
     for name, answer in answers.items():

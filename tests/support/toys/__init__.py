@@ -37,7 +37,7 @@ class Blobs(kdkit.DataSource):
         return {"left": points[..., :2], "right": points[..., 2:]} if self.options.as_dict else points
 
     def inputs(self, rows, draws, device):
-        points = torch.from_numpy(self.points[rows]).to(device)
+        points = kdkit.to_device(self.points[rows], device)
         return self._packed(points if draws is None else points + self.options.noise * draws.normal("noise", 6))
 
     def raw(self, row):
