@@ -2,8 +2,8 @@
 
     python benchmarks/verdict_trials.py
 
-The teacher is the function that made the labels. At a weight of 0.001 it has no effect. The other weight was chosen from
-seeds over 10,000, for a gain near twice the spread between seeds. The trials use seeds below 300.
+The teacher is the function that made the labels. At a weight of 0.001 it has no effect. The other weight was chosen
+from seeds over 10,000, for a gain near twice the spread between seeds. The trials use seeds below 300.
 """
 
 import json

@@ -60,6 +60,7 @@ if TYPE_CHECKING:
     from kdkit.maths.alignment import pooled_to as pooled_to
     from kdkit.maths.divergences import soft_kl as soft_kl
     from kdkit.maths.draws import Draws as Draws
+    from kdkit.maths.probabilities import are_distributions as are_distributions
     from kdkit.maths.probabilities import as_logits as as_logits
     from kdkit.maths.ranks import gather as gather
     from kdkit.maths.thresholds import rejection_threshold as rejection_threshold
@@ -134,7 +135,7 @@ _EXPORTS = {
     "maths.alignment": ["Alignment", "as_vector", "common_positions", "pooled_to"],
     "maths.divergences": ["soft_kl"],
     "maths.draws": ["Draws"],
-    "maths.probabilities": ["as_logits"],
+    "maths.probabilities": ["are_distributions", "as_logits"],
     "maths.ranks": ["gather"],
     "maths.thresholds": ["rejection_threshold"],
     "maths.transfer": ["Rows", "to_device"],

@@ -21,8 +21,8 @@ _SPLITS = {"train": "train(ing)?", "val": "val(id|idation)?|dev|eval", "test": "
 
 
 def plain_name(name: str) -> str:
-    """So that `File Name`, `file_name` and `filename` are one."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    """So that `File Name`, `file_name` and `filename` are one. A minus sign stays."""
+    return re.sub(r"[\s_]+|-(?!\d)|(?<=[^\s_])-", "", name).casefold()
 
 
 def as_label(cell: str) -> str:

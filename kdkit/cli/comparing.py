@@ -42,11 +42,14 @@ def sweep(
 def report(
     runs: Annotated[list[Path], Argument(metavar="RUN...")], plugins: Plugins = None, as_json: Json = False
 ) -> None:
-    """Write each run's report.html afresh, and print its verdict and diagnosis."""
+    """Write each run's report.html afresh, and print its verdict and diagnosis. Seeds of one recipe get one more."""
+    from kdkit.report.verdict import verdict_over_runs
 
     def render(reports: list[dict[str, Any]]) -> None:
         for one in reports:
             print(one["page"])
             tables.print_verdict(one)
+        if pooled := verdict_over_runs(list(map(kdkit.RunRecord, runs))):
+            print(pooled)
 
     tables.show([kdkit.write_report(run, plugins or []) for run in runs], as_json, render)

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import core_schema
 
 from kdkit.errors import KdkitError, first_few, located, suggest
-from kdkit.user_code.audit import Reads, recording
+from kdkit.user_code.audit import Reads, read_on_import, recording
 from kdkit.user_code.digests import is_users_module, modules_digest, reads_digest
 from kdkit.user_code.imports import forget_edited_modules, has_namesakes, import_path, importing_from
 
@@ -117,7 +117,9 @@ class Factory(str):
         return importing_from(self._folder) if not self.is_live and has_namesakes(self._folder) else nullcontext()
 
     def files_read(self) -> list[Path]:
-        return [] if self.is_live else list(_reads[self._module, self.attribute])
+        if self.is_live:
+            return []
+        return [*_reads[self._module, self.attribute], *read_on_import(Path(str(self._module.__file__)))]
 
     def product_digest(self, classes: set[type]) -> str:
         """Covers what its source does not show: the files that it read, and the user's classes that it has used."""

@@ -1,6 +1,6 @@
 """Recovers logits from a model that gives probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from torch import Tensor
@@ -13,11 +13,10 @@ LEAST_PROBABILITY = 1e-12
 SUM_TOLERANCE = 0.02  # for half precision, and for values that were rounded
 
 
-def adds_up(outputs: Tensor) -> bool:
-    """Whether every row is a distribution, in fractions or in percent."""
-    sums = outputs.float().sum(1)
-    fits = any(((sums / total - 1).abs() <= SUM_TOLERANCE).all() for total in (1, 100))
-    return bool(fits and outputs.shape[1] > 1 and outputs.min() >= 0)
+def are_distributions(outputs: Tensor, totals: Sequence[float] = (1, 100)) -> Tensor:
+    """For each row: whether it adds up to whichever of the `totals` most rows do."""
+    sums, positive = outputs.double().sum(1), (outputs >= 0).all(1) & (outputs.shape[1] > 1)
+    return max((positive & ((sums / total - 1).abs() <= SUM_TOLERANCE) for total in totals), key=lambda x: int(x.sum()))
 
 
 def as_logits(outputs: Tensor, kind: OutputKind) -> Tensor:

@@ -25,7 +25,10 @@ ADVICE = (
 
 def record_code(folder: RunFolder, digest: str, models: dict[str, Network]) -> None:
     """`digest` covers the source, and `models` are trained ones that the user's code builds."""
-    write_json(folder.code, {"digest": digest, "outputs": {name: _probe(model) for name, model in models.items()}})
+    probes = {
+        name: {"example": m.origin["example"], "outputs": _probe(m, m.origin["example"])} for name, m in models.items()
+    }
+    write_json(folder.code, {"digest": digest, "probes": probes})
 
 
 def recorded_digest(folder: RunFolder) -> str | None:
@@ -33,9 +36,10 @@ def recorded_digest(folder: RunFolder) -> str | None:
 
 
 def require_same_outputs(folder: RunFolder, name: str, model: Network) -> None:
-    if not folder.code.is_file() or not (before := read_json(folder.code)["outputs"].get(name)):
+    if not folder.code.is_file() or not (probe := read_json(folder.code)["probes"].get(name)):
         return
-    now = _probe(model)
+    if not (before := probe["outputs"]) or not (now := _probe(model, probe["example"])):
+        return
     if len(now) != len(before) or np.linalg.norm(np.subtract(now, before)) > TOLERANCE * np.linalg.norm(before):
         raise KdkitError(
             f"{folder.path}: the code of '{name}' has changed since training, and gives other outputs with the same "
@@ -61,9 +65,9 @@ def require_same_answers(folder: RunFolder, exam: Exam) -> None:
 
 
 @torch.no_grad()
-def _probe(model: Any) -> list[float]:
+def _probe(model: Any, example: dict[str, list[Any]]) -> list[float]:
     """Some of its outputs for seeded inputs, or none if it does not take them."""
-    batch = made_up_batch(model.origin["example"], PROBE_SAMPLES)
+    batch = made_up_batch(example, PROBE_SAMPLES)
     for tensor in batch.inputs.values() if isinstance(batch.inputs, dict) else [batch.inputs]:
         if tensor.is_floating_point():
             tensor[::2] = 8 * tensor[::2] - 4  # for code that treats negative or large inputs apart

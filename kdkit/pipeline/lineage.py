@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Lineage:
         """Each sample's split in those runs, or "". Where they differ, training counts first and testing last."""
         splits = np.full(len(samples.ids), "", "U5")
         each = [
-            stored.of(samples, self._data.reads_as(read_document(folder.recipe).values["data"]))
+            stored.of(samples, folder.recipe.is_file() and self._data.reads_as(_data_block(folder)))
             for folder, stored in self._runs.values()
         ]
         for split in reversed(SPLITS):
@@ -72,6 +73,10 @@ class Lineage:
                     f"{cause}, which were trained on samples that are held out here, such as {first_few(leaked, 3)}. "
                     "Name the file inside its run folder, so that all such samples can be left out of the scores"
                 )
+
+
+def _data_block(folder: RunFolder) -> dict[str, Any]:
+    return dict(read_document(folder.recipe).values["data"])
 
 
 def _enclosing_run(file: Path) -> RunFolder | None:

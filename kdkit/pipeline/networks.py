@@ -40,6 +40,11 @@ def seeded(seed: int) -> Iterator[None]:
         np.random.set_state(states[1])
 
 
+def teacher_seed(choice: Choice, run_seed: int, position: int) -> int:
+    """A trainable teacher must not start as the student's twin, or as another peer's."""
+    return int(choice.slot.seed + ((run_seed + 1) * 1000 + position if choice.kind == "trainable" else 0))
+
+
 def build_network(
     choice: Choice,
     data: DataSpec,
@@ -108,9 +113,9 @@ def _origin(choice: Choice, network: Network, sample: Batch | None) -> dict[str,
 
 
 def made_up_batch(example: dict[str, list[Any]], count: int) -> Batch:
-    """Seeded inputs like the `example` in a model's origin: floats from 0 to 1, and other numbers all 1."""
+    """Seeded inputs like the `example` in a model's origin: floats from 0 to 1, and integers that are 0 or 1."""
     generator, inputs = torch.Generator().manual_seed(0), {}
     for name, (dtype, _, *shape) in example.items():
-        ones = torch.ones(count, *shape, dtype=getattr(torch, dtype))
-        inputs[name] = ones.uniform_(generator=generator) if ones.is_floating_point() else ones
+        drawn, kind = torch.rand(count, *shape, generator=generator), getattr(torch, dtype)
+        inputs[name] = (drawn if kind.is_floating_point else drawn > 0.3).to(kind)
     return Batch.of(inputs.get("", inputs))

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from kdkit.interfaces.networks import Architecture, Network
 from kdkit.interfaces.values import Batch
-from kdkit.maths.probabilities import adds_up
+from kdkit.maths.probabilities import SUM_TOLERANCE, OutputKind, are_distributions
 
 SAMPLES_PROBED = 64
-# Logits may all lie from 0 to 1 by chance. They do not also come this near to both ends, and never pass one.
+# A linear layer's outputs may all lie from 0 to 1 by chance. They do not also come this near to both ends.
 NEAR_AN_END = 0.2
 
 
@@ -23,15 +23,24 @@ def settle_output_kind(network: Network, samples: Callable[[int], Batch], is_tra
         return
     was_training = network.training
     first = _outputs(network.eval(), samples(1))
-    if first is not None and first.dim() == 2 and first.min() >= 0 and (first.max() <= 1 or adds_up(first)):
-        batch = samples(SAMPLES_PROBED)
-        outputs, are_classes = _outputs(network, batch).float(), network.data.task_kind == "classes"
+    if first is not None and first.dim() == 2 and first.min() >= 0:
+        outputs = _outputs(network, batch := samples(SAMPLES_PROBED)).float()
         if not (isinstance(network, Architecture) and _ends_in_activation(network, batch, outputs)):
-            if adds_up(outputs) and len(batch) > 1:
-                network.output_kind = "softmax" if are_classes or outputs.max() > 1 else "sigmoid"
-            elif is_trained and 0 <= outputs.min() < NEAR_AN_END and 1 - NEAR_AN_END < outputs.max() <= 1:
-                network.output_kind = "sigmoid"
+            network.output_kind = _kind_of(outputs, network, is_trained)
     network.train(was_training)
+
+
+def _kind_of(outputs: Tensor, network: Network, is_trained: bool) -> OutputKind:
+    are_classes, are_fractions = network.data.task_kind == "classes", bool(0 <= outputs.min() <= outputs.max() <= 1)
+    varies = bool((outputs != outputs[0]).any())
+    # An ensemble may add its members' probabilities up, and leave out the division.
+    if len(outputs) > 1 and are_distributions(outputs, (1, 100, *range(2, 11 if varies else 2))).all():
+        return "sigmoid" if are_fractions and not are_classes else "softmax"
+    ends_in_a_head = type(network.bare()) is nn.Linear or (network.head_layer and network.ending == "head")
+    spans = outputs.min() < NEAR_AN_END and outputs.max() > 1 - NEAR_AN_END
+    if not (is_trained and are_fractions and (spans or not ends_in_a_head)):
+        return "logits"
+    return "softmax" if are_classes and outputs.sum(1).max() <= 1 + SUM_TOLERANCE else "sigmoid"  # some of its classes
 
 
 def _outputs(network: Network, batch: Batch) -> Tensor:

@@ -18,7 +18,7 @@ from kdkit.pipeline.crew import Crew
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.feed import ViewFeed
 from kdkit.pipeline.lineage import Lineage
-from kdkit.pipeline.networks import build_network, seeded
+from kdkit.pipeline.networks import build_network, seeded, teacher_seed
 from kdkit.pipeline.profiles import Profile, profile_student, profile_teacher
 from kdkit.pipeline.teacher_outputs import LiveTeacher
 from kdkit.recipe.model import Recipe
@@ -78,9 +78,8 @@ class Models:
 
     def teacher(self, name: str, weights: Path | None = None) -> Teacher:
         choice = self.recipe.teachers[name]
-        seed, student = choice.slot.seed, self.student() if choice.component.kind == "trainable" else None
-        if choice.kind == "trainable":  # it must not start as the student's twin, or as another peer's
-            seed += (self.recipe.run.seed + 1) * 1000 + list(self.recipe.teachers).index(name)
+        seed = teacher_seed(choice, self.recipe.run.seed, list(self.recipe.teachers).index(name))
+        student = self.student() if choice.component.kind == "trainable" else None
         return self._tapped(build_network(choice, self._data.spec, seed, weights, self._data.example, student), name)
 
     def _tapped(self, network: Any, name: str) -> Any:

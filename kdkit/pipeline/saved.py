@@ -19,8 +19,7 @@ from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, DataSpec, Output
 from kdkit.pipeline.code_record import recorded_digest, require_same_answers, require_same_outputs
 from kdkit.pipeline.data import Data
-from kdkit.pipeline.networks import build_network
-from kdkit.pipeline.relocation import relocated
+from kdkit.pipeline.networks import build_network, teacher_seed
 from kdkit.pipeline.run_folder import RunFolder
 from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.splits import Splits, split_for_scoring, split_for_training
@@ -51,7 +50,6 @@ class SavedRun:
         record = self.folder.read_record()
         self.spec = DataSpec(**record["data"])
         self._document = read_document(self.folder.recipe)
-        self._document.values = relocated(self._document.values, self.folder.path)
         self._own_data = copy.deepcopy(self._document.values["data"])
         self._is_overridden = bool(overrides)
         self._trust = trust
@@ -102,11 +100,13 @@ class SavedRun:
     def network(self, model: str = "student", data: Data | None = None) -> Any:
         """In eval mode. A teacher that reads the student's features comes joined to the student."""
         choice, example = self.model_choice(model), data.example if data else None
+        seed, teachers = self._document.values["seed"], list(self._document.values["teachers"])
+        if choice.is_teacher:  # the seed also decides whatever random tensors a model keeps outside its weights
+            seed = teacher_seed(choice, seed, teachers.index(model.removeprefix("teachers/")))
         if model == INITIAL or model in self.loaded_teachers():
-            seed = choice.slot.seed if choice.is_teacher else self._document.values["seed"]
             return build_network(choice, self.spec, seed, None, example).eval()
         student = self.network() if model.startswith("teachers/") and choice.component.kind == "trainable" else None
-        network = build_network(choice, self.spec, 0, self.folder.weights(model), example, student)
+        network = build_network(choice, self.spec, seed, self.folder.weights(model), example, student)
         require_same_outputs(self.folder, model, network)
         network = Joined(student, network) if student else network
         network.rendering |= self._rendering  # the user's word, over what the weights were trained on
@@ -136,6 +136,8 @@ class SavedRun:
         task, choice, stored = self.choice("task").component, self.choice("data"), StoredSplits.read(self.folder)
 
         def split(samples: Samples, shares: dict[str, float], seed: int, by_label: bool) -> Splits:
+            if "data" in self._document.moved and not self._is_overridden and (stored.of(samples, False) == "").all():
+                raise KdkitError(f"the data of {self.folder.path} has moved; name it with data.path or its like")
             known = stored.of(samples, choice.reads_as(self._own_data | self._fitted))
             if by_label or (known != "").all():
                 return split_for_scoring(samples, known)

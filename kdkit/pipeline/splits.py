@@ -56,6 +56,8 @@ def split_for_scoring(samples: Samples, stored: np.ndarray) -> Splits:
     given = _given_splits(samples)
     is_new, is_held_out = stored == "", np.isin(given, HELD_OUT)
     splits = np.where(is_new | (given == "none") | ~_scorable(samples), given, stored)
+    for split in set(HELD_OUT) & set(given.tolist()):  # the data's own takes the place of one that the run cut
+        splits[(given == "train") & (stored == split)] = "none"
     if "val" not in given:
         splits[is_new & (given == "train") & _scorable(samples)] = "val"
     is_copy = is_held_out & np.isin(stored, ("train", "none"))

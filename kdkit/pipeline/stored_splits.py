@@ -93,22 +93,19 @@ class StoredSplits:
         positions = np.array([position.get(name, -1) for name in samples.ids.astype(str).tolist()])
         listed = positions >= 0
         changed = listed & (found == "")
-        agrees = (
-            self.targets is None or (_target_hashes(samples.targets[changed]) == self.targets[positions[changed]]).all()
-        )
-        if not (same_source or (self.ids and listed.sum() >= len(self.ids) and agrees)):
+        targets = _target_hashes(samples.targets[changed])
+        agrees = self.targets is None or (targets == self.targets[positions[changed]]).all()
+        if not (same_source or (agrees and 2 * listed.sum() > min(len(self.ids), len(listed)))):
             return np.full(len(found), "")
-        if self.identities:
-            # With other labels under the same ids, the samples have been shuffled, and any may have been trained on.
-            return np.where(listed, np.array(self.splits)[positions] if agrees else "train", "")
-        # The digests follow the decoding options, so they tell new samples from old only if all the old are found.
+        if not self.identities:
+            return np.where(listed, np.array([*self.splits, ""])[positions], self._unlisted_in_0_1(samples, listed))
+        # With other labels under the same ids, the samples have been shuffled, and any may have been trained on.
+        return np.where(listed, np.array(self.splits)[positions] if agrees else "train", "")
+
+    def _unlisted_in_0_1(self, samples: Samples, listed: np.ndarray) -> np.ndarray:
+        """Such a run's digests follow the decoding options, so they tell new from old only if all the old are found."""
         is_unsure = not self.trained_on <= set(samples.contents.tolist())
-        was_train = (
-            is_unsure
-            & ~listed
-            & ((samples.splits == "train") | samples.equal_any(~listed & (samples.splits == "train")))
-        )
-        return np.where(listed, np.array([*self.splits, ""])[positions], np.where(was_train, "train", ""))
+        return np.where(is_unsure & samples.equal_any(~listed & (samples.splits == "train")), "train", "")
 
 
 def _among(keys: Iterable[Any], wanted: set[Any]) -> np.ndarray:

@@ -10,6 +10,7 @@ from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from kdkit.errors import KdkitError, suggest
+from kdkit.recipe.relocation import relocated
 
 MOST_BYTES = 256 * 1024
 MOST_BYTES_IN_A_RUN = 8 * 2**20  # its recipe may list classes that were given from Python
@@ -24,6 +25,8 @@ type RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
 class Document:
     values: dict[str, Any]
     origins: dict[KeyPath, str] = field(default_factory=dict)
+    moved: list[str] = field(default_factory=list)
+    """In a run's own recipe: the keys with a path that was gone, and has been found elsewhere."""
 
     def where(self, path: KeyPath) -> str:
         """The file and line of this key, or of the nearest one above it."""
@@ -55,7 +58,9 @@ def read_plain(file: Path) -> Document:
     values, lines = _parse(file.read_bytes(), str(file), max(MOST_VALUES, size // 4 if is_a_runs else 0))
     if not isinstance(values, dict):
         raise KdkitError(f"{file}: a recipe is a mapping, with keys such as `data:` and `student:`")
-    return Document(values, {path: f"{file}:{line}" for path, line in lines.items()})
+    found = relocated(values, file.parent) if is_a_runs else values
+    moved = [key for key in values if found[key] != values[key]] if is_a_runs else []
+    return Document(found, {path: f"{file}:{line}" for path, line in lines.items()}, moved)
 
 
 def locate(name: str, beside: Path, kind: str = "recipe") -> Path:
@@ -96,7 +101,7 @@ def _with_parent(document: Document, folder: Path, chain: list[Path]) -> Documen
 
 
 def _overlay(parent: Document, child: Document) -> Document:
-    merged = Document(_merge(parent.values, child.values), parent.origins | child.origins)
+    merged = Document(_merge(parent.values, child.values), parent.origins | child.origins, child.moved)
     _drop_removed_teachers(merged, _teacher_names(parent))
     return merged
 

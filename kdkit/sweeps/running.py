@@ -75,6 +75,7 @@ def sweep(
     table["trials"] = [plan.key(trial) for trial, outcome in outcomes if "run" in outcome]
     if plan.definition.budget:
         table["budget"] = choose_within_budget(plan.definition.budget, table, host, ssh_options, python)
+    _keep_earlier_table(folder, table)
     write_json(folder / "sweep.json", table)
     write_csv(folder / "sweep.csv", table)
     write_sweep_page(folder / "sweep.html", table)
@@ -97,6 +98,20 @@ def _own_folder(plan: Sweep, out: str | os.PathLike[str] | None) -> Path:
         holds = "another sweep" if Path(out, "sweep.json").is_file() else "no sweep"
         raise KdkitError(f"{out} is not empty and holds {holds}; choose another --out")
     return Path(out)
+
+
+def _keep_earlier_table(folder: Path, table: dict[str, Any]) -> None:
+    """Only its runs show that the files which a factory reads have changed since the last time."""
+
+    def runs(one: dict[str, Any]) -> set[str]:
+        return {Path(run).name for row in one["variants"] for run in row["runs"]}
+
+    if (file := folder / "sweep.json").is_file() and not runs(read_json(file)) <= runs(table):
+        earlier = next(path for n in itertools.count(1) if not (path := folder / f"earlier-{n}").exists())
+        earlier.mkdir()
+        for kept in folder.glob("sweep.*"):
+            kept.move_into(earlier)
+        say(f"The last table had other runs, so it is kept in {earlier}.")
 
 
 def _order(plan: Sweep, trial: Trial, folder: Path) -> dict[str, Any]:

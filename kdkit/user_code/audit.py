@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 import psutil
+import safetensors
 
 type FileState = tuple[int, int] | None
 """The time of its last change and its size, or None if there is no such file."""
@@ -59,11 +60,22 @@ def may_be_stale(source: Path) -> bool:
 @contextmanager
 def recording(reads: Reads) -> Iterator[None]:
     """Adds the user's files that the block reads. Those that it imports, or writes itself, are left out."""
+    import safetensors.torch  # not at the top, since it loads torch
+
     token = _recording.set((reads, set()))
+    opener, safetensors.torch.safe_open = safetensors.torch.safe_open, _audited_safe_open
     try:
         yield
     finally:
+        safetensors.torch.safe_open = opener
         _recording.reset(token)
+
+
+def _audited_safe_open(filename: Any, *arguments: Any, **named: Any) -> Any:
+    """safetensors opens files outside Python, where no audit event is raised."""
+    if recorded := _recording.get():
+        _note_open(Path(filename).absolute(), os.O_RDONLY, sys._getframe(1), *recorded)
+    return safetensors.safe_open(filename, *arguments, **named)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:

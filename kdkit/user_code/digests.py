@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import hashlib
+import re
 import sys
 import uuid
 from collections.abc import Iterator
@@ -83,9 +84,20 @@ def _as_loaded(name: str) -> _Source:
         text = file.read_bytes().replace(b"\r\n", b"\n")
         tree, package = ast.parse(text), name if file.name == "__init__.py" else name.rpartition(".")[0]
         digest = hashlib.sha256(text).hexdigest() + reads_digest(read_on_import(file))
+        if re.search(rb"import_module|__import__|spec_from_file_location", text) and _is_users(name, file):
+            digest += _neighbours_digest(file)  # no import statement says which of them it runs
         found = _Source(digest, list(_followed_imports(tree, package)), _constants(tree))
     _loaded[name, file] = version, found
     return found
+
+
+def _is_users(name: str, file: Path) -> bool:
+    return is_users_own(file) and not name.startswith("kdkit_")
+
+
+def _neighbours_digest(file: Path) -> str:
+    sources = sorted([*file.parent.glob("*.py"), *file.parent.glob("[!.]*/*.py")])
+    return files_digest({source.relative_to(file.parent).as_posix(): source for source in sources})
 
 
 def _constants(tree: ast.Module) -> dict[str, Any]:

@@ -10,11 +10,10 @@ from pydantic import Field
 
 import kdkit
 from kdkit_general.edge import prepared
-from kdkit_general.identities import random_items_identities
+from kdkit_general.identities import base_item, is_random, random_items_identities
 from kdkit_general.items import Arrays, Item, Reader, own_randomness
 
 PARTS = {"train": "train", "val": "val", "test": "test", "unlabelled": "train"}
-ITEMS_PROBED_FOR_RANDOMNESS = 64
 MOST_OF_FREE_DISK = 0.4
 
 
@@ -48,7 +47,7 @@ class TorchDataset(kdkit.DataSource):
         self._items = [(reader, index) for reader in readers for index in range(len(reader.dataset))]
         with own_randomness():
             ids, targets, digests = self._read_all(workspace)
-            self.views = "random" if any(map(_is_random, readers)) else "none"
+            self.views = "random" if any(map(is_random, readers)) else "none"
             sources = random_items_identities(readers) if self.views == "random" else None
         values, labelled, classes = kdkit.encode_targets(
             targets, workspace.task_kind, self._class_names(readers), "data"
@@ -154,20 +153,8 @@ class TorchDataset(kdkit.DataSource):
         return kdkit.Edge(prepared, {"function": prepare.attribute}, {"own": prepare.module()})
 
 
-def _is_random(reader: Reader) -> bool:
-    for index in np.unique(np.linspace(0, len(reader.dataset) - 1, ITEMS_PROBED_FOR_RANDOMNESS).astype(int)).tolist():
-        one, other = reader.read(index, 2 * index), reader.read(index, 2 * index + 1)
-        if not np.array_equal(one.target, other.target):
-            raise kdkit.KdkitError(f"data.{reader.part}: the target of item {index} is random, which it must not be")
-        if not all(np.array_equal(array, other.inputs[name]) for name, array in one.inputs.items()):
-            return True
-    return False
-
-
 def _classes_of(dataset: Any) -> list[str] | None:
-    while isinstance(dataset, torch.utils.data.Subset):
-        dataset = dataset.dataset
-    names = getattr(dataset, "classes", None)
+    names = getattr(base_item(dataset, 0)[0], "classes", None)
     return [str(name) for name in names] if isinstance(names, list | tuple) else None
 
 

@@ -16,16 +16,16 @@ _ITEMS_PROBED = 64
 
 def random_items_identities(readers: list[Reader]) -> np.ndarray:
     """16 bytes an item. They come from its file, from its contents under one fixed seed, or else from its place."""
-    bases, keys = [_base_item(reader.dataset, 0)[0] for reader in readers], []
+    bases, keys = [base_item(reader.dataset, 0)[0] for reader in readers], []
     with kdkit.track("Identifying random items", sum(len(reader.dataset) for reader in readers)) as advance:
         for reader, base in zip(readers, bases, strict=True):
             place = f"{[other is base for other in bases].index(True)} {len(base)}"
-            follows_seed = _follows_seed(reader)
+            follows_seed = not is_random(reader, same_seed=True)
             for index in range(len(reader.dataset)):
-                if file := _file_of(base, position := _base_item(reader.dataset, index)[1]):
+                if file := _file_of(base, position := base_item(reader.dataset, index)[1]):
                     key = file.read_bytes()
                 elif follows_seed:
-                    key = _contents(reader, index)
+                    key = b"".join(array.tobytes() for array in reader.read(index, 0).inputs.values())
                 else:
                     item = reader.read(index, 0)
                     key = f"{item.id or (place, position)} {item.target}".encode()
@@ -34,7 +34,7 @@ def random_items_identities(readers: list[Reader]) -> np.ndarray:
     return np.array(keys, "S16")
 
 
-def _base_item(dataset: Any, index: int) -> tuple[Any, int]:
+def base_item(dataset: Any, index: int) -> tuple[Any, int]:
     while isinstance(dataset, Subset):
         dataset, index = dataset.dataset, int(dataset.indices[index])
     return dataset, index
@@ -49,11 +49,12 @@ def _file_of(dataset: Any, index: int) -> Path | None:
     return None
 
 
-def _contents(reader: Reader, index: int) -> bytes:
-    return b"".join(array.tobytes() for array in reader.read(index, 0).inputs.values())
-
-
-def _follows_seed(reader: Reader) -> bool:
-    """False if it draws from a generator of its own, or from the clock."""
-    indices = np.linspace(0, len(reader.dataset) - 1, _ITEMS_PROBED).astype(int).tolist()
-    return all(_contents(reader, index) == _contents(reader, index) for index in indices)
+def is_random(reader: Reader, same_seed: bool = False) -> bool:
+    """Whether two reads of an item differ. With `same_seed`, only a generator of its own or the clock can do that."""
+    for index in np.unique(np.linspace(0, len(reader.dataset) - 1, _ITEMS_PROBED).astype(int)).tolist():
+        one, other = reader.read(index, 2 * index), reader.read(index, 2 * index + (not same_seed))
+        if not np.array_equal(one.target, other.target):
+            raise kdkit.KdkitError(f"data.{reader.part}: the target of item {index} is random, which it must not be")
+        if not all(np.array_equal(array, other.inputs[name]) for name, array in one.inputs.items()):
+            return True
+    return False

@@ -64,14 +64,11 @@ class UserModule(kdkit.Architecture):
         return [*self.options.factory.files_read(), *filter(Path.exists, map(Path, filter(None, loaded)))]
 
     def fingerprint(self) -> str:
-        """With its weights and numbers as built, since a factory may take them from anywhere."""
+        """With its weights and plain attributes as built, since a factory may take them from anywhere."""
         layers, digest = list(self.module.modules()), hashlib.sha256(kdkit.digest_weights(self.module).encode())
-        for value in (value for layer in layers for name, value in vars(layer).items() if name != "training"):
-            if isinstance(value, int | float | np.ndarray | Tensor):
-                array = (
-                    value.detach().to_dense().cpu().double().numpy() if torch.is_tensor(value) else np.asarray(value)
-                )
-                digest.update(b"" if array.dtype.hasobject else array.tobytes())
+        for layer in layers:
+            for name, value in vars(layer).items():
+                digest.update(b"" if name in ("training", "_parameters", "_buffers") else _as_bytes(value))
         return self.options.factory.product_digest(set(map(type, layers))) + digest.hexdigest()
 
     def logits(self, inputs: Any) -> Tensor:
@@ -106,6 +103,18 @@ class UserModule(kdkit.Architecture):
             if len(inputs) > 1:
                 raise
             return self.module(*inputs.values())
+
+
+def _as_bytes(value: Any) -> bytes:
+    """Empty for anything but plain data, and for paths, since a moved project is the same one."""
+    if isinstance(value, Mapping | list | tuple):
+        return b"".join(map(_as_bytes, value.values() if isinstance(value, Mapping) else value))
+    if torch.is_tensor(value):
+        return _as_bytes(torch.as_tensor(value.detach().to_dense().cpu(), dtype=torch.complex128).numpy())
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return value.tobytes()
+    is_plain = isinstance(value, int | float | np.number) or (isinstance(value, str) and os.sep not in value)
+    return repr(value).encode() if is_plain else b""
 
 
 def _copied(module: nn.Module) -> nn.Module:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import kdkit
-from kdkit_general.score_files import are_distributions, read_scores
+from kdkit_general.score_files import read_scores
 
 MOST_ROWS = 0.9
 _KINDS: dict[str, Any] = {"auto": "logits", "logits": "logits", "probabilities": "softmax", "sigmoid": "sigmoid"}
@@ -45,7 +45,10 @@ class SavedScores(kdkit.Teacher):
 
     def _as_logits(self, scores: np.ndarray) -> torch.Tensor:
         values, path, kind = self.options.values, self.options.path, self.data.task_kind
-        in_range, distributions = ((scores >= 0) & (scores <= 1)).all(1), are_distributions(scores)
+        if (values, kind) == ("auto", "labels") and scores.min() >= 0 and 1 < np.quantile(scores.max(1), 0.5) <= 100:
+            scores = scores / 100  # percentages; logits that are never negative would give every label to every sample
+        in_range = ((scores >= 0) & (scores <= 1)).all(1)
+        distributions = kdkit.are_distributions(torch.from_numpy(scores)).numpy()
         if values == "auto" and kind != "quantities":
             if distributions.mean() > 0.5:
                 values = "sigmoid" if kind == "labels" and in_range.mean() > 0.5 else "probabilities"

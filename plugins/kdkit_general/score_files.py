@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import kdkit
 
@@ -18,6 +19,7 @@ _NOT_SCORES = re.compile(
     r"(true|gt|pred(icted)?|y)?(labels?|targets?|class|true|pred(iction)?s?|predicted)(id|idx|index|name)?|y|gt|"
     r"split|fold|correct|conf(idence)?|loss|entropy|(arg)?max(prob)?|top1|sum|total|index|idx|row|unnamed:\d+(\.\d+)?|"
 )
+_PREDICTED = re.compile(r"y?(p|prob(a|s|ability)?|pred(s|icted|ictions?)?|hat|scores?|logits?|output)")
 
 type Scores = tuple[list[str], np.ndarray, list[str] | None]
 """Ids, [samples, classes], and the classes' names if the file has them."""
@@ -56,56 +58,51 @@ def _from_npz(path: Path, model: str | None) -> Scores:
     return arrays["ids"].astype(str).ravel().tolist(), scores.astype(np.float32), classes
 
 
-def are_distributions(scores: np.ndarray) -> np.ndarray:
-    """For each row: whether it adds up to 1 or, if more rows do that, to 100."""
-    sums, positive = scores.sum(1), (scores >= 0).all(1) & (scores.shape[1] > 1)
-    return max((positive & np.isclose(sums, total, rtol=0.02) for total in (1, 100)), key=np.sum)
-
-
 def _from_table(path: Path, wanted: Sequence[str]) -> Scores:
     table = kdkit.read_table(path.read_bytes(), str(path), ID_COLUMNS)
     if (id_column := table.find(ID_COLUMNS)) is None:
         raise kdkit.KdkitError(f"{path} needs a header with a column `id`, and a column for each class")
     classes, others = set(map(kdkit.plain_name, wanted)), set(map(kdkit.plain_name, ID_COLUMNS))
     plain = {column: kdkit.plain_name(name) for column, name in enumerate(table.header) if column != id_column}
+    if len(classes) == 1 and len(own := [c for c, name in plain.items() if _PREDICTED.fullmatch(name)]) == 1:
+        return table.column(id_column), table.numbers(own), None  # a column with the output's own name is the truth
     candidates = {
         column: table.header[column]
         for column, name in plain.items()
         if name in classes or not (name in others or _NOT_SCORES.fullmatch(name))
     }
-    if not candidates:
-        raise kdkit.KdkitError(f"{path} has no column of scores; it has {kdkit.first_few(table.header)}")
-    named = _named_for(candidates, wanted, table.origin)
+    named = _named_for({column: table.header[column] for column in plain}, wanted, table.origin)
     own = [column for column, name in named.items() if kdkit.plain_name(name) in classes]
     if own:
-        columns = sorted(own + _other_classes(table, own, [column for column in named if column not in own]))
+        columns = sorted(own + _other_classes(table, own, [c for c in named if c in candidates and c not in own]))
         return table.column(id_column), table.numbers(columns), [named[column] for column in columns]
+    if not candidates:
+        raise kdkit.KdkitError(f"{path} has no column of scores; it has {kdkit.first_few(table.header)}")
     return table.column(id_column), table.numbers(list(candidates)), _unless_positions(list(candidates.values()))
 
 
 def _named_for(columns: dict[int, str], wanted: Sequence[str], origin: str) -> dict[int, str]:
     """The columns that name every class, as `cat` or, say, `prob_cat` do, with their like. Empty if there are none."""
-    plain, classes = (
-        {column: kdkit.plain_name(name) for column, name in columns.items()},
-        list(map(kdkit.plain_name, wanted)),
-    )
-    if classes and set(classes) <= set(plain.values()):
-        return columns
-    found = {}
+    plain = {column: kdkit.plain_name(name) for column, name in columns.items()}
+    classes, found = list(map(kdkit.plain_name, wanted)), {}
     for name in plain.values() if classes else ():
         before, is_there, after = name.rpartition(classes[0])
-        if is_there and not re.search(r"\d$", before) and {before + c + after for c in classes} <= set(plain.values()):
+        is_whole = is_there and not re.search(r"[\d-]$", before) and not after[:1].isdecimal()
+        if is_whole and {before + c + after for c in classes} <= set(plain.values()):
             alike = (c for c, other in plain.items() if other.startswith(before) and other.endswith(after))
-            found[f"{before}…{after}"] = {c: plain[c].removeprefix(before).removesuffix(after) for c in alike}
-    if len(found) > 1:
-        raise kdkit.KdkitError(f"{origin} has several sets of scores ({kdkit.first_few(found)}); keep one")
-    return next(iter(found.values()), {})
+            found[before + after] = {c: plain[c].removeprefix(before).removesuffix(after) for c in alike}
+    # Beside predictions, a table often has the true labels under the classes' bare names.
+    scores = [affix for affix in found if _PREDICTED.fullmatch(affix)]
+    if len(scores := scores or [affix for affix in found if not _NOT_SCORES.fullmatch(affix) or not affix]) > 1:
+        sets = kdkit.first_few(affix or "bare names" for affix in scores)
+        raise kdkit.KdkitError(f"{origin} has several sets of scores ({sets}); keep one")
+    return {} if not scores else found[scores[0]] if scores[0] else columns
 
 
 def _other_classes(table: kdkit.Table, own: list[int], rest: list[int]) -> list[int]:
     """Those of the `rest` that hold scores like `own`, for classes that the data lacks."""
     scores = table.numbers(own)
-    if are_distributions(scores).mean() > 0.5:
+    if kdkit.are_distributions(torch.from_numpy(scores)).float().mean() > 0.5:
         return []
     are_fractions, kept = scores.min() >= 0 and scores.max() <= 1, []
     for column in rest:

@@ -16,6 +16,7 @@ from kdkit.report.statistics import paired_difference
 from kdkit.report.verdict import verdict_over_seeds
 from kdkit_skeleton.disturbances import disturbed
 from kdkit_skeleton.layouts import SIGN27
+from support import own_code
 from support.runs import ROOT, TOYS, TRAIN, distilled, history, oracle, toy, write_recipe
 
 RIGHT, WRONG = {"use": "answers"}, {"use": "answers", "shift": 1, "expect": 0}
@@ -150,3 +151,11 @@ def test_how_often_three_seeds_claim_an_effect(gain, correlation, least, most):
     noise = np.random.default_rng(0).normal(0, np.sqrt(2 - 2 * correlation), (1000, 3, 1))
     verdicts = [verdict_over_seeds(paired_difference(gain + trial), 3) for trial in noise]
     assert least <= np.mean([verdict.startswith("It ") for verdict in verdicts]) <= most
+
+
+def test_runs_from_python_get_a_verdict_when_they_are_reported_together(cli):
+    wrong = {"factory": own_code.oracle((1, 2, 0)), "expect": 0}
+    keys = {"epochs": 8, "lr": 0.1, "keep": "last", "baseline": True, "logits": {"use": "aver", "weight": 20}}
+    results = [kdkit.distill(own_code.mlp(), wrong, own_code.points(), seed=n, **keys)[1] for n in range(3)]
+    assert "kdkit report RUN RUN RUN" in results[0]["verdict"]
+    assert cli("report", *(result["run"] for result in results)).out.endswith("It did harm.\n")

@@ -1,7 +1,6 @@
 """The store and finished runs follow the code that really runs."""
 
 import importlib
-import json
 import os
 import sys
 from pathlib import Path
@@ -101,4 +100,27 @@ def test_a_moved_project_still_loads():
     result = train("old/runs/first", "old/code/mine.py:Net")
     Path("old").rename("new")
     assert kdkit.evaluate("new/runs/first", trust=True)["scores"]["student"]["val"] == result["student"]["val"]
-    assert json.loads(Path("new/runs/first/result.json").read_bytes())["student"] == result["student"]
+    assert kdkit.run("new/runs/first/recipe.yaml")["student"] == result["student"]
+
+
+def test_a_module_that_is_imported_by_name_and_a_setting_from_outside_retrain(monkeypatch):
+    write("mine.py", NET.format("__import__('utils').SCALE * x"))
+    write("utils.py", "SCALE = 1")
+    before = train()
+    write("utils.py", "SCALE = -2")
+    assert not same_weights(weights(train()), weights(before))
+    write(
+        "env.py",
+        NET.format("getattr(x, self.act)()").replace("(6, 3)", "(6, 3); self.act = environ['ACT']")
+        + "from os import environ",
+    )
+    monkeypatch.setenv("ACT", "tanh")
+    before = train(factory="env.py:Net")
+    monkeypatch.setenv("ACT", "neg")
+    assert not same_weights(weights(train(factory="env.py:Net")), weights(before))
+
+
+def test_a_model_with_random_tensors_outside_its_weights_reloads_as_it_was_trained():
+    write("mine.py", NET.format("x @ self.mix").replace("(6, 3)", "(6, 3); self.mix = nn.Linear(6, 6).weight.data"))
+    result = train(seed=3)
+    assert kdkit.evaluate(result["run"], trust=True)["scores"]["student"]["val"] == result["student"]["val"]

@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from safetensors.torch import load_file
 
 import kdkit
 from kdkit.pipeline.splits import split_for_training
@@ -102,12 +103,18 @@ def loaded():
     return kdkit.load("first", trust=True)
 
 
+def from_safetensors():
+    (model := own_code.mlp()).load_state_dict(load_file("first/student.safetensors"))
+    return model
+
+
 @pytest.mark.parametrize(
     "changes",
     [
         {"teachers": {"t": {"use": "run", "path": "first", "trust": True}}, "logits": "aver"},
         {"teachers": {"t": {"use": "module", "factory": f"{__file__}:loaded", "pretrained": True}}, "logits": "aver"},
         {"student": own("mlp") | {"checkpoint": "first/student.safetensors"}},
+        {"student": {"use": "module", "factory": f"{__file__}:from_safetensors"}},
     ],
 )
 def test_a_model_from_an_earlier_run_is_never_scored_on_what_it_learned_from(changes):
@@ -128,3 +135,18 @@ def test_a_student_from_distill_teaches_without_leaking():
     teacher, first = kdkit.distill(own_code.mlp(), None, own_code.points(), epochs=5, lr=0.05)
     second = kdkit.distill(own_code.mlp(), teacher, own_code.points(), epochs=1, data={"seed": 9})[1]
     assert held_out(second) == held_out(first)
+
+
+def standardised(count=96):
+    x, y = (tensor[:count] for tensor in own_code.points().tensors)
+    return (x - x.mean(0)) / x.std(0), y
+
+
+def test_samples_are_known_by_their_ids_when_a_removed_row_shifts_them_all():
+    result = kdkit.run(on_points(data={"use": "dataset", "train": f"{__file__}:standardised"}))
+    assert kdkit.evaluate(result["run"], ["data.args.count=95"], trust=True)["data"]["val"] <= result["data"]["val"]
+
+
+def test_a_val_split_that_is_named_later_is_scored_by_itself():
+    run = kdkit.run(on_points())["run"]
+    assert kdkit.evaluate(run, ["data.val=support.own_code:more_points"], trust=True)["data"]["val"] == 60

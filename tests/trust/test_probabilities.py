@@ -37,6 +37,8 @@ def seeded_loss(teacher, data=None, **keys):
         lambda z: z[:, :, None].softmax(1).flatten(1),
         lambda z: z.exp() / z.exp().sum(1, keepdim=True),
         lambda z: z.log_softmax(1).exp(),
+        lambda z: z.softmax(1) + z.softmax(1),
+        lambda z: torch.cat([z, z + 1], 1).softmax(1)[:, :3],
         lambda z: 100 * z.softmax(1),
         lambda z: torch.from_numpy(z.softmax(1).numpy()),
         lambda z: 1 / (1 + (-z).exp()),
@@ -50,6 +52,23 @@ def test_a_teacher_of_classes_teaches_its_logits(after):
 def test_a_teacher_of_labels_teaches_its_logits(after):
     losses = [seeded_loss(Ending(f), own_code.flags(), task="multilabel") for f in (after, lambda z: z)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-2)
+
+
+def test_a_teacher_of_rare_labels_teaches_its_logits():
+    losses = [
+        seeded_loss({"factory": Ending(after), "expect": 0}, own_code.flags(), task="multilabel")
+        for after in (lambda z: 1 / (1 + (3 - z / 5).exp()), lambda z: z / 5 - 3)
+    ]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_a_regression_table_teaches_its_predictions_and_not_the_truth_beside_them():
+    heights = own_code.heights().tensors[1].tolist()
+    rows = [f"train/{n},{height},{height + 1}" for n, height in enumerate(heights)]
+    Path("scores.csv").write_text("\n".join(["id,height,pred", *rows]), encoding="utf-8")
+    teacher, keys = {"use": "scores", "path": "scores.csv"}, {"task": "regression", "classes": ["height"], "epochs": 1}
+    result = kdkit.distill(nn.Linear(6, 1), teacher, own_code.heights(), **keys)[1]
+    assert result["teachers"]["teacher1"]["val"]["mae"] == pytest.approx(1)
 
 
 def test_an_exported_program_that_ends_in_a_softmax():
@@ -88,6 +107,7 @@ def scores_table(header, row, footer=""):
         ("Unnamed: 0,image_id,blue,green,red", "{n},{id},{b},{g},{r}", ""),
         ("id,red,green,blue,pred,seconds,note", "{id},{r},{g},{b},2,7.5,fine", ""),
         ("id,prob_blue,prob_red,prob_green,confidence", "{id},{b},{r},{g},0.8", ""),
+        ("id,red,green,blue,p_red,p_green,p_blue", "{id},1,0,0,{r},{g},{b}", ""),
         ("id,p0,p1,p2,label", "{id},{r},{g},{b},1", ""),
         ("id,red,green,blue", "{id},{r},{g},{b}", "total,32,32,32"),
     ],
