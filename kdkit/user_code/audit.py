@@ -63,11 +63,12 @@ def recording(reads: Reads) -> Iterator[None]:
     import safetensors.torch  # not at the top, since it loads torch
 
     token = _recording.set((reads, set()))
-    opener, safetensors.torch.safe_open = safetensors.torch.safe_open, _audited_safe_open
+    library = vars(safetensors.torch)
+    opener, library["safe_open"] = library["safe_open"], _audited_safe_open
     try:
         yield
     finally:
-        safetensors.torch.safe_open = opener
+        library["safe_open"] = opener
         _recording.reset(token)
 
 
