@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from kdkit.files import replacing as replacing
     from kdkit.hooks import Event as Event
     from kdkit.hooks import hookimpl as hookimpl
+    from kdkit.idle_options import refuse_idle_option as refuse_idle_option
     from kdkit.interfaces.component import Edge as Edge
     from kdkit.interfaces.component import Options as Options
     from kdkit.interfaces.data_source import DataSource as DataSource
@@ -60,6 +61,7 @@ if TYPE_CHECKING:
     from kdkit.maths.alignment import pooled_to as pooled_to
     from kdkit.maths.divergences import soft_kl as soft_kl
     from kdkit.maths.draws import Draws as Draws
+    from kdkit.maths.probabilities import are_distributions as are_distributions
     from kdkit.maths.probabilities import as_logits as as_logits
     from kdkit.maths.ranks import gather as gather
     from kdkit.maths.thresholds import rejection_threshold as rejection_threshold
@@ -122,6 +124,7 @@ _EXPORTS = {
     "file_trees": ["FileTree", "is_archive"],
     "files": ["replacing"],
     "hooks": ["Event", "hookimpl"],
+    "idle_options": ["refuse_idle_option"],
     "interfaces.component": ["Edge", "Options"],
     "interfaces.data_source": ["DataSource", "Samples", "Workspace"],
     "interfaces.deployer": ["Conversion", "Deployer", "Requirement"],
@@ -139,7 +142,7 @@ _EXPORTS = {
     "maths.alignment": ["Alignment", "as_vector", "common_positions", "pooled_to"],
     "maths.divergences": ["soft_kl"],
     "maths.draws": ["Draws"],
-    "maths.probabilities": ["as_logits"],
+    "maths.probabilities": ["are_distributions", "as_logits"],
     "maths.ranks": ["gather"],
     "maths.thresholds": ["rejection_threshold"],
     "maths.transfer": ["Rows", "to_device"],

@@ -27,8 +27,8 @@ _SPLITS = {"train": "train(ing)?", "val": "val(id|idation)?|dev|eval", "test": "
 
 
 def plain_name(name: str) -> str:
-    """So that `File Name`, `file_name` and `filename` are one."""
-    return re.sub(r"[\s_-]+", "", as_printed(name))
+    """So that `File Name`, `file_name` and `filename` are one. A minus sign stays."""
+    return re.sub(r"[\s_]+|-(?!\d)|(?<=[^\s_])-", "", as_printed(name))
 
 
 def as_printed(name: str) -> str:

@@ -116,7 +116,7 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
     if options:
         own = [*_FOR_LOOSE_FILES, *(key for key in ("aspect", "fps") if key in arrays)]
         if idle := [key for key in own if getattr(options, key)]:
-            raise kdkit.KdkitError(
+            kdkit.refuse_idle_option(
                 f"{path} is packed clips, which carry their own {'names' if idle[0] in _FOR_LOOSE_FILES else idle[0]}, "
                 f"so data.{idle[0]} has no effect"
             )
@@ -139,7 +139,7 @@ def read_packed(path: Path, options: FileOptions | None = None, origin: str | No
         signer_names=arrays.get("signer_names"),
     )
     if options and options.aspect and replace(clips, aspect=None).has_square_units:
-        raise kdkit.KdkitError(f"{path} has pixels, which are square, so data.aspect has no effect")
+        kdkit.refuse_idle_option(f"{path} has pixels, which are square, so data.aspect has no effect")
     return clips
 
 

@@ -35,7 +35,7 @@ class Images(ImageSource):
     def list_images(self, task_kind: str) -> Listing:
         options = self.options
         if options.separator and task_kind != "labels":
-            raise kdkit.KdkitError("data.separator has no effect without `task: multilabel`")
+            kdkit.refuse_idle_option("data.separator has no effect without `task: multilabel`")
         listing = _list(options.path, task_kind, options.table, options.labels, options.separator, options.file_column)
         return listing.with_unlabelled(_list(options.unlabelled, None)) if options.unlabelled else listing
 
@@ -86,7 +86,7 @@ def _list(
             "file_column": file_column,
         }.items():
             if value:
-                raise kdkit.KdkitError(f"data.{key} has no effect, since {path} holds no table of labels")
+                kdkit.refuse_idle_option(f"data.{key} has no effect, since {path} holds no table of labels")
 
     if path.suffix.lower() == ".npz":
         refuse_table_options()

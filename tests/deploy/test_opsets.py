@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import timm
 import pytest
+import timm
 import torch
 from torch import nn
 from torch.nn import functional as F

@@ -140,3 +140,12 @@ def test_a_narrow_network_trains_on_two_threads():
         assert kdkit.run({"data": data, "student": {"use": "resnet", "width": 8}, "train": {"epochs": 1}})["student"]
     finally:
         torch.set_num_threads(1)
+
+
+def test_a_finished_run_is_scored_on_data_where_one_of_its_options_has_no_effect():
+    write_images(["a/0.png", "b/0.png", *NAMES])
+    write_table("labels.csv", ["scan,label", *(f"{name},{'ab'[n % 2]}" for n, name in enumerate(NAMES))])
+    run = kdkit.run(recipe(file_column="scan"))["run"]
+    for name in ("labels.csv", *NAMES):
+        Path("data", name).unlink()
+    assert kdkit.evaluate(run)["data"]["val"] == 2

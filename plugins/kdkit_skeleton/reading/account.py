@@ -41,7 +41,7 @@ class Account:
     def refuse_idle(self, options: FileOptions, among: Iterable[str] = _WHY_IDLE) -> None:
         if idle := [key for key in among if getattr(options, key) and key not in self.options_used]:
             causes = (f"data.{key} has no effect on {options.path}: {_WHY_IDLE[key]}" for key in idle)
-            raise kdkit.KdkitError("\n".join(causes))
+            kdkit.refuse_idle_option("\n".join(causes))
 
     def report(self) -> dict[str, Any]:
         unused = sum(map(len, self.files_left_out.values()))
