@@ -106,6 +106,7 @@ if TYPE_CHECKING:
     from kdkit.text_tables import plain_name as plain_name
     from kdkit.text_tables import read_names as read_names
     from kdkit.text_tables import read_table as read_table
+    from kdkit.text_tables import several_labels as several_labels
     from kdkit.text_tables import spelt_alike as spelt_alike
     from kdkit.text_tables import split_in_name as split_in_name
     from kdkit.text_tables import split_named as split_named
@@ -173,6 +174,7 @@ _EXPORTS = {
         "plain_name",
         "read_names",
         "read_table",
+        "several_labels",
         "spelt_alike",
         "split_in_name",
         "split_named",

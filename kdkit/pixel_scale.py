@@ -8,11 +8,13 @@ import numpy as np
 from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from kdkit.edge.images import WHITE, as_rgb
+from kdkit.errors import KdkitError
 from kdkit.interfaces.component import Options
 from kdkit.interfaces.data_source import Workspace
 from kdkit.store.decoded import Decoded
 
 BLACK = 0
+_NO_DATA = (-32768, -9999, 65535)  # the usual marks of a pixel that is absent or saturated
 # A usual range is kept only if the images span this share of it. Less would leave too few of 256 levels.
 LEAST_SPAN = 1 / 16
 
@@ -67,6 +69,13 @@ class DecodedImages(Decoded):
         pixel_range = options.pixel_range if isinstance(options.pixel_range, list) else None
         decode(pixel_range, WHITE if options.background == "auto" else options.background)
         pixel_range = pixel_range or _fitting_range(self.statistics, options.pixel_range == "full")
+        if options.pixel_range == "auto" and pixel_range:
+            spans = np.diff(self.statistics[:, :2])[:, 0]
+            if (spans > 0).any() and np.quantile(spans[spans > 0], 0.25) < (pixel_range[1] - pixel_range[0]) / 64:
+                raise KdkitError(
+                    f"{origin}: its pixels run from {pixel_range[0]:g} to {pixel_range[1]:g}, which leaves many of its "
+                    "images nearly blank. Save them on one scale, or choose the range with data.pixel_range"
+                )
         background = _fitting_background(self.statistics) if options.background == "auto" else options.background
         decode(pixel_range, background)
         self.scale: dict[str, Any] = {"pixel_range": pixel_range, "background": background}
@@ -80,7 +89,8 @@ def _pixel_statistics(pixels: np.ndarray) -> list[float]:
     """Its extreme values unless it is uint8, whether it is float, and its brightness if it is partly transparent."""
     low = high = ink = math.nan
     if pixels.dtype != np.uint8:
-        finite = pixels[np.isfinite(pixels)]
+        colours = pixels[:, :, :3] if pixels.ndim == 3 else pixels
+        finite = colours[(np.abs(colours.astype(np.float64)) < 1e30) & ~np.isin(colours, _NO_DATA)]
         low, high = (float(finite.min()), float(finite.max())) if finite.size else (low, high)
     elif pixels.ndim == 3 and pixels.shape[2] in (2, 4) and (alpha := pixels[:, :, -1]).min() < WHITE and alpha.any():
         ink = float(np.average(pixels[:, :, :-1].mean(2), weights=alpha))

@@ -28,20 +28,31 @@ _SPLITS = {"train": "train(ing)?", "val": "val(id|idation)?|dev|eval", "test": "
 
 def plain_name(name: str) -> str:
     """So that `File Name`, `file_name` and `filename` are one. A minus sign stays."""
-    return re.sub(r"[\s_]+|-(?!\d)|(?<=[^\s_])-", "", as_printed(name))
+    return re.sub(r"[\s_]+|-(?!\d)|(?<=[^\s_])-", "", as_printed(name).casefold())
 
 
 def as_printed(name: str) -> str:
-    """Equal for names that differ only in letter case, kinds of space, invisible marks or the coding of accents."""
+    """Equal for names that differ only in kinds of space, invisible marks or the coding of accents."""
     visible = re.sub("[\u00ad\u200b\u200e\u200f\u2060\ufeff]", "", unicodedata.normalize("NFC", name))
-    return " ".join(visible.split()).casefold()
+    return " ".join(visible.split())
 
 
-def spelt_alike(names: Sequence[str]) -> list[str]:
-    """Names that print the same all get their commonest spelling."""
-    printed = {name: as_printed(name) for name, _ in reversed(Counter(names).most_common())}
+def spelt_alike(names: Sequence[str], keep_case: bool = False) -> list[str]:
+    """Names that print the same, by default in any letter case, all get their commonest spelling."""
+    printed = {
+        name: as_printed(name if keep_case else name.casefold()) for name, _ in reversed(Counter(names).most_common())
+    }
     usual = {key: name for name, key in printed.items()}
     return [usual[printed[name]] for name in names]
+
+
+def several_labels(cells: Iterable[str]) -> str | None:
+    """A cell that lists several labels, if there is one. A single name may hold a comma, as ImageNet's do."""
+    parts = {cell: {part.strip() for part in cell.split(",")} for cell in sorted(set(cells))}
+    uses = Counter(part for own in parts.values() for part in own)
+    shared = [cell for cell, own in parts.items() if len(own) > 1 and any(uses[part] > 1 for part in own)]
+    plain = [cell for cell in parts if re.search(r"\w\s*[;|]\s*\w|^\d+( \d+)+$", cell)]
+    return next(iter(plain + shared * (len(shared) > len(parts) / 10)), None)
 
 
 def as_label(cell: str) -> str:
@@ -100,6 +111,18 @@ class Table:
             if re.fullmatch(r"#[A-Z/0]+[!?]|#N/A", cell):
                 raise KdkitError(f"{self.origin}:{line}: {cell} is a spreadsheet's error, not a label")
         return spelt_alike(cells)
+
+    def flags(self, columns: Sequence[int]) -> np.ndarray | None:
+        """[rows, columns] of booleans, if every cell is 0 or 1, or true or false."""
+        cells = np.array([[as_label(row[column]).lower() for column in columns] for row in self.rows], str)
+        return np.isin(cells, ("1", "true")) if np.isin(cells, ("0", "1", "false", "true")).all() else None
+
+    def one_hot(self, columns: Sequence[int]) -> list[list[str]] | None:
+        """Each row's marked columns, if there are several and all hold flags. Roboflow's `Unlabeled` is no class."""
+        if not self.header or len(columns) < 2 or (flags := self.flags(columns)) is None:
+            return None
+        names = [self.header[column] for column in columns]
+        return [[n for n in compress(names, row) if n.lower() not in ("unlabeled", "unlabelled")] for row in flags]
 
     def only(self, wanted: Sequence[bool]) -> Table:
         return replace(self, rows=list(compress(self.rows, wanted)), lines=list(compress(self.lines, wanted)))
@@ -175,7 +198,7 @@ def read_names(path: Path) -> list[str]:
         # Up to two lines above them are a title and a header. `class 0`, `class 1` are names, not numbered ones.
         if is_counted and all(found[2:]) and len(set(names.values())) > max(1, len(lines) / 2):
             return [names[number] for number in sorted(names)]
-    return lines
+    return [line.strip(f" '\"{SEPARATORS}") if line[0] in "'\"" else line.rstrip(SEPARATORS) for line in lines]
 
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:

@@ -21,6 +21,10 @@ type Weights = dict[str, Tensor]
 _WRAPPER_KEYS = ("state_dict", "model_state_dict", "model", "net")
 _COUNTERS = ("total_ops", "total_params")
 _DEEPEST_KEY = 3
+_OTHER_FILES = {
+    b"version https://git-lfs": "a Git LFS pointer; run `git lfs pull`",
+    b"\x89HDF": "an HDF5 file, such as Keras saves; convert the model to ONNX",
+}
 
 
 def snapshot(module: nn.Module) -> Weights:
@@ -56,6 +60,11 @@ def read_weights(path: Path, key: str | None = None) -> tuple[Weights, dict[str,
         else:
             saved = load_without_objects(path)
     except Exception as error:
+        with path.open("rb") as file:
+            start = file.read(32)
+        for signature, kind in _OTHER_FILES.items():
+            if start.startswith(signature):
+                raise KdkitError(f"{path} cannot be read as weights: it is {kind}") from error
         raise KdkitError(
             f"{path} cannot be read as weights ({type(error).__name__}). It is damaged, or holds pickled objects, "
             "which kdkit never runs: save `model.state_dict()` or a .safetensors file"
@@ -81,10 +90,14 @@ def _chosen(states: dict[str, Weights], key: str | None, path: Path) -> Weights:
         return states[key]
     usual = [name for wrapper in _WRAPPER_KEYS for name in states if name.partition(".")[0] == wrapper]
     if not usual and len(states) != 1:
-        cause = f"several, under {first_few(states)}; choose with `checkpoint_key`" if states else "none"
+        cause = (
+            f"several, under {first_few(states)}; choose with `checkpoint_key`"
+            if states
+            else "none; save `model.state_dict()`"
+        )
         raise KdkitError(f"{path} cannot be read as weights: it needs one state dict, and has {cause}")
-    taken = (usual or list(states))[0]
-    if others := [name for name, state in states.items() if name != taken and len(state) >= len(states[taken])]:
+    taken = min(usual or states, key=lambda name: "ema" in name.lower())
+    if others := [name for name, state in states.items() if name != taken and 2 * len(state) > len(states[taken])]:
         warn_once(
             f"{path}: the weights under '{taken}' are used; `checkpoint_key` chooses {first_few(others)} instead."
         )

@@ -1,5 +1,6 @@
 """Decodes image files, for every data source that has them: here and on the device."""
 
+import re
 from typing import Any, Optional, Sequence
 
 import numpy as np
@@ -30,7 +31,7 @@ def read_pixels(file: Any, upright: bool = True) -> np.ndarray:
                 raise ValueError("{} images are not read".format(image.format))
             if image.width * image.height > MOST_PIXELS:
                 raise ValueError("it has more than {:,} pixels".format(MOST_PIXELS))
-            return _pixels_of(image, upright)
+            return _with_low_bytes(image, file, upright) if _is_deep_colour(image) else _pixels_of(image, upright)
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         unknown = "cannot identify" in str(error)
         raise ValueError("it is empty, or not an image" if unknown else str(error)) from error
@@ -42,7 +43,9 @@ def as_rgb(image: Any, pixel_range: Optional[Sequence[float]] = None, background
     `pixel_range` has the values of black and white in anything but uint8; without it, 16-bit images use all their
     levels. Transparent pixels take the grey level `background` or, if that is None, whatever colour they hide.
     """
-    pixels = _pixels_of(image, True) if hasattr(image, "convert") else np.asarray(image)
+    if hasattr(image, "convert"):
+        image = read_pixels(image.filename) if _is_deep_colour(image) and image.filename else _pixels_of(image, True)
+    pixels = np.asarray(image)
     pixels = pixels[:, :, None] if pixels.ndim == 2 else pixels
     is_scaled = pixels.dtype.kind in "fiu" and (pixel_range or (pixels.dtype.kind == "u" and pixels.itemsize <= 2))
     if pixels.ndim != 3 or pixels.shape[2] > 4 or not pixels.size or not is_scaled:
@@ -50,7 +53,9 @@ def as_rgb(image: Any, pixel_range: Optional[Sequence[float]] = None, background
             "an image is [height, width, 3] of uint8, not {} of {}".format(list(pixels.shape), pixels.dtype)
         )
     if pixels.dtype != np.uint8:
-        pixels = _as_bytes(pixels, *(pixel_range or (0, 65535)))
+        deep, pixels = pixels, _as_bytes(pixels, *(pixel_range or (0, 65535)))
+        if deep.dtype == np.uint16 and deep.shape[2] == 4:  # opacity has its own range
+            pixels[:, :, 3] = deep[:, :, 3] >> 8
     if pixels.shape[2] % 2 == 0:
         pixels, alpha = pixels[:, :, :-1], pixels[:, :, -1:].astype(np.uint16)
         if background is not None:
@@ -68,6 +73,27 @@ def _pixels_of(image: Any, upright: bool) -> np.ndarray:
         return pixels.astype(np.uint16) if fits else pixels  # Pillow gives some 16-bit files as 32-bit
     has_alpha = image.mode.endswith(("A", "a")) or "transparency" in image.info
     return np.asarray(image.convert("RGBA" if has_alpha else "RGB"))
+
+
+def _is_deep_colour(image: Any) -> bool:
+    return image.mode in ("RGB", "RGBA") and any(
+        re.search("RGBA?;16[BLN]", str(tile[3])) for tile in getattr(image, "tile", None) or ()
+    )
+
+
+def _with_low_bytes(image: Any, file: Any, upright: bool) -> np.ndarray:
+    """Pillow keeps only the high bytes of 16-bit colour. Told the other byte order, it gives the low ones."""
+    from PIL import Image
+
+    def swapped(mode: Any) -> Any:
+        if not isinstance(mode, str):
+            return (swapped(mode[0]), *mode[1:])
+        return mode[:-1] + ("L" if mode.endswith("B") else "B")
+
+    high = _pixels_of(image, upright)
+    with Image.open(file) as again:
+        again.tile = [type(tile)(*tile[:3], swapped(tile[3])) for tile in again.tile]
+        return high.astype(np.uint16) << 8 | _pixels_of(again, upright)
 
 
 def _as_bytes(pixels: np.ndarray, black: float, white: float) -> np.ndarray:

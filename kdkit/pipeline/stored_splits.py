@@ -95,7 +95,7 @@ class StoredSplits:
         changed = listed & (found == "")
         targets = _target_hashes(samples.targets[changed])
         agrees = self.targets is None or (targets == self.targets[positions[changed]]).all()
-        if not (same_source or (agrees and 2 * listed.sum() > min(len(self.ids), len(listed)))):
+        if not (same_source or (agrees and 2 * listed.sum() > len(self.ids))):
             return np.full(len(found), "")
         if not self.identities:
             return np.where(listed, np.array([*self.splits, ""])[positions], self._unlisted_in_0_1(samples, listed))

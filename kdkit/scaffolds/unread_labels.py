@@ -58,4 +58,4 @@ def _only_names_an_image(line: str) -> bool:
     cells = [
         cell for cell in (cell.strip(' "') for cell in re.split(r"[,;\t|]", line)) if cell and not split_named(cell)
     ]
-    return len(cells) == 1 and cells[0].lower().endswith(IMAGE_EXTENSIONS)
+    return len(cells) == 1 and not re.match(r"\d+ ", cells[0]) and cells[0].lower().endswith(IMAGE_EXTENSIONS)

@@ -59,6 +59,8 @@ def _from_table(path: Path, wanted: Sequence[str]) -> Scores:
     table = kdkit.read_table(path.read_bytes(), str(path), ID_COLUMNS)
     if (id_column := table.find(ID_COLUMNS)) is None:
         raise kdkit.KdkitError(f"{path} needs a header with a column `id`, and a column for each class")
+    if all(map(str.isdecimal, table.column(id_column))):  # beside a column of files, these only count the rows
+        id_column = next(column for column in (table.find(kdkit.FILE_COLUMNS), id_column) if column is not None)
     classes, others = set(map(kdkit.plain_name, wanted)), set(map(kdkit.plain_name, ID_COLUMNS))
     plain = {column: kdkit.plain_name(name) for column, name in enumerate(table.header) if column != id_column}
     if len(classes) == 1 and len(own := [c for c, name in plain.items() if _PREDICTED.fullmatch(name)]) == 1:

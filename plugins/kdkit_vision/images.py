@@ -1,16 +1,24 @@
 """Images from files."""
 
-import contextlib
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
 import kdkit
-from kdkit_vision.listing import Listing
+from kdkit_vision.listing import Listing, files_left_out
 from kdkit_vision.readers.arrays import list_arrays
 from kdkit_vision.readers.folders import list_folders
-from kdkit_vision.readers.tables import TABLE_EXTENSIONS, SeveralLabels, has_label_column, is_table, list_table
+from kdkit_vision.readers.tables import (
+    TABLE_EXTENSIONS,
+    SeveralLabels,
+    has_label_column,
+    is_table,
+    list_table,
+    listed_splits,
+)
 from kdkit_vision.source import ImageSource
 
 
@@ -45,8 +53,6 @@ class Images(ImageSource):
             kind, listing = "classes", _list(path, "classes")
         except SeveralLabels:
             kind, listing = "labels", _list(path, "labels")
-        for line in listing.left_out:
-            kdkit.say(line)
         teacher = {"use": "timm", "model": "resnet18.a1_in1k", "train": {"freeze": "backbone", "epochs": 20}}
         try:
             side = min(224, *listing.read(0).shape[:2])
@@ -96,20 +102,34 @@ def _list(
     if not (path.is_dir() or kdkit.is_archive(path)):
         raise kdkit.KdkitError(f"{path} is none of a folder, a tar, a zip, a table (.csv, .tsv or .txt) and an .npz")
     tree = kdkit.FileTree(path)
-    tables = [name for name in tree.names if name.count("/") <= 1 and is_table(tree, name)]
+    tables = [name for name in tree.names if name.count("/") <= 1 and is_table(name)]
+    tables = [name for name in tables if not name.lower().endswith(".txt")] or tables
     if table and table not in tree.names:
         raise kdkit.KdkitError(f"{path} has no table '{table}'; {kdkit.suggest(table, tables)}")
     if (
         tables
         and not (table or labels or file_column)
         and task_kind not in ("labels", "quantities")
-        and not any(has_label_column(tree, n) or kdkit.split_in_name(n) for n in tables)
+        and not any(has_label_column(tree, n) for n in tables)
+        and (by_folder := _class_folders(tree, tables))
     ):
-        with contextlib.suppress(kdkit.KdkitError):  # a list of licences, say, does not override class folders
-            if len((by_folder := list_folders(tree, labelled=True)).classes or ()) > 1:
-                kdkit.say(f"The classes are the folders; no `label` column is in {kdkit.first_few(tables)}.")
-                return by_folder
+        return by_folder
     if table or (tables and task_kind):
         return list_table(tree, [table] if table else tables, task_kind, labels, separator, file_column)
     refuse_table_options()
     return list_folders(tree, labelled=task_kind is not None)
+
+
+def _class_folders(tree: kdkit.FileTree, tables: list[str]) -> Listing | None:
+    """A table without a `label` column, such as a list of licences, does not override them. It may give the splits."""
+    try:
+        listing = list_folders(tree, labelled=True)
+    except kdkit.KdkitError:
+        return None
+    if len(classes := listing.classes or []) < 2 or all(re.search(r"(?i)(part|batch)[ _-]?\d+$", c) for c in classes):
+        return None
+    listed = listed_splits(tree, tables)
+    splits = [listed.get(name, [split])[0] for name, split in zip(listing.ids, listing.splits, strict=True)]
+    note = f"The classes are the folders. To take them from {kdkit.first_few(tables)}, name a column with data.labels."
+    unused = files_left_out(tree, listing.ids, {table for _, table in listed.values()})
+    return replace(listing, splits=splits, left_out=(note, *unused))

@@ -56,7 +56,7 @@ def files_left_out(tree: kdkit.FileTree, images: Collection[str], tables: Collec
     reasons = [f"{len(unlisted)} that no table lists ({kdkit.first_few(unlisted, 2)})"] * bool(unlisted)
     if kinds:
         counts = kdkit.first_few(f"{count} {kind}" for kind, count in kinds.most_common())
-        reasons.append(f"{kinds.total()} in no format that is read ({counts})")
+        reasons.append(f"{kinds.total()} not read as images or labels ({counts})")
     return (
         f"Of {len(tree.names)} files in {tree.path}, {len(images)} images are used. Left out: {'; '.join(reasons)}.",
     )

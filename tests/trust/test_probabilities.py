@@ -108,6 +108,7 @@ def scores_table(header, row, footer=""):
         ("id,red,green,blue,pred,seconds,note", "{id},{r},{g},{b},2,7.5,fine", ""),
         ("id,prob_blue,prob_red,prob_green,confidence", "{id},{b},{r},{g},0.8", ""),
         ("id,red,green,blue,p_red,p_green,p_blue", "{id},1,0,0,{r},{g},{b}", ""),
+        ("id,filename,red,green,blue", "9{n},{id},{r},{g},{b}", ""),
         ("id,p0,p1,p2,label", "{id},{r},{g},{b},1", ""),
         ("id,red,green,blue", "{id},{r},{g},{b}", "total,32,32,32"),
     ],

@@ -1,6 +1,9 @@
 """Images, tables and checkpoints as people really save them."""
 
 import argparse
+import io
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -70,7 +73,9 @@ def test_every_file_is_used_or_counted():
     Path("data/a/raw.cr2").touch()
     data = kdkit.check(recipe())["data"]
     assert data["train"] + data["val"] == 10
-    assert "Of 11 files in data, 10 images are used. Left out: 1 in no format that is read (1 .cr2)." in data["caveats"]
+    assert (
+        "Of 11 files in data, 10 images are used. Left out: 1 not read as images or labels (1 .cr2)." in data["caveats"]
+    )
 
 
 @pytest.mark.parametrize("option", [{"labels": ["age"]}, {"file_column": "scan"}, {"separator": ";"}])
@@ -149,3 +154,38 @@ def test_a_finished_run_is_scored_on_data_where_one_of_its_options_has_no_effect
     for name in ("labels.csv", *NAMES):
         Path("data", name).unlink()
     assert kdkit.evaluate(run)["data"]["val"] == 2
+
+
+def test_a_one_hot_table_may_have_a_class_called_y():
+    write_images(NAMES)
+    write_table(
+        "labels.csv", ["filename,X,Y,Z", *(f"{n}.png,{n % 3 == 0},{n % 3 == 1},{n % 3 == 2}" for n in range(6))]
+    )
+    assert labels() == list("XYZXYZ")
+
+
+def test_class_folders_keep_their_case_and_take_splits_but_no_labels_from_text_files():
+    write_images([f"{folder}/{number}.png" for folder in ("a", "B") for number in range(4)])
+    write_table("train_sources.txt", ["a/0.png https://example.org/0", "a/1.png https://example.org/1"])
+    write_table("test.txt", ["a/3.png", "B/3.png"])
+    source, rows = kdkit.open_data(recipe()["data"])
+    assert (source.spec.classes, source.samples.ids[rows["test"]].tolist()) == (["B", "a"], ["B/3.png", "a/3.png"])
+    assert kdkit.spelt_alike(["a", "A"], keep_case=True) == ["a", "A"]
+
+
+def test_a_colour_png_of_16_bits_keeps_its_low_bytes():
+    pixels = np.random.default_rng(0).integers(0, 4096, (5, 4, 3)).astype(">u2")
+
+    def chunk(kind, content):
+        return len(content).to_bytes(4) + kind + content + zlib.crc32(kind + content).to_bytes(4)
+
+    header, rows = struct.pack(">IIBBBBB", 4, 5, 16, 2, 0, 0, 0), b"".join(b"\0" + row.tobytes() for row in pixels)
+    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    np.testing.assert_array_equal(kdkit.read_pixels(io.BytesIO(b"\x89PNG\r\n\x1a\n" + chunks)), pixels)
+
+
+def test_a_no_data_pixel_does_not_flatten_the_images():
+    images = np.random.default_rng(0).integers(0, 4096, (8, 8, 8)).astype(np.int16)
+    images[1, 0, 0] = -9999
+    np.savez("deep.npz", images=images, labels=np.arange(8) % 2)
+    np.testing.assert_array_equal(kdkit.open_data(recipe(path="deep.npz")["data"])[0].raw(0)[..., 0], images[0] >> 4)

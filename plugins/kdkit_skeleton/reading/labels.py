@@ -70,9 +70,12 @@ class Labels:
             raise kdkit.KdkitError(f"{origin} has a header and no rows")
         if len(table.rows[0]) == 1 and all(len(row[0].split(maxsplit=1)) == 2 for row in table.rows):
             # Spaces separate them: `0 book`, or `clip.npy 17`.
-            numbered = all(row[0].split()[0].isdecimal() for row in table.rows)
-            cells = [row[0].split(maxsplit=1) if numbered else row[0].rsplit(maxsplit=1) for row in table.rows]
-            if numbered or all(label.isdecimal() for _, label in cells):
+            pairs = [row[0].split(maxsplit=1) for row in table.rows]
+            leads = all(re.fullmatch(r"\d+[:.]?|.+\.(np[yz]|json|pkl|csv|mp4)", first) for first, _ in pairs)
+            cells = (
+                [[a.rstrip(":."), b] for a, b in pairs] if leads else [row[0].rsplit(maxsplit=1) for row in table.rows]
+            )
+            if leads or all(label.isdecimal() for _, label in cells):
                 table = kdkit.Table(origin, [], cells, table.lines)
         if len(table.rows[0]) == 1 and not as_class_names and not _CLASS_LIST.search(_file(origin)):
             split = kdkit.split_in_name(origin)
@@ -201,13 +204,19 @@ def _label_rows(table: kdkit.Table, file_column: str | None, label_column: str |
             raise kdkit.KdkitError(f"{table.origin} has no column '{name}'; it {found}")
     wanted = ([file_column] if file_column else FILE_COLUMNS, [label_column] if label_column else LABEL_COLUMNS)
     file, label = map(table.find, wanted) if table.header else (0, 1)
-    if file is None or label is None or (not table.header and len(table.rows[0]) > 2):
+    signer, labels = table.find(SIGNER_COLUMNS), None
+    others = {file, signer, table.find(kdkit.SPLIT_COLUMNS)}
+    if not label_column and (marked := table.one_hot([c for c in range(len(table.header)) if c not in others])):
+        labels = [";".join(names) for names in marked]
+    if file is None or (label is None and labels is None) or (not table.header and len(table.rows[0]) > 2):
         found = f"has {kdkit.first_few(table.header, 9)}" if table.header else f"has {len(table.rows[0])} and no header"
         raise kdkit.KdkitError(
             f"{table.origin} needs the columns `file` and `label`, and optionally `signer` and `split`; it {found}. "
             "Columns of other names are chosen with data.file_column and data.label_column"
         )
-    signer = table.find(SIGNER_COLUMNS)
+    labels = labels or table.labels(label or 0)
+    if cell := kdkit.several_labels(name for name in labels if " " not in name):  # spaces part a sentence's glosses
+        raise kdkit.KdkitError(f"{table.origin} gives a clip several labels, such as '{cell}'; a clip has one")
     splits: list[Any] = table.splits() or [None] * len(table.rows)
     return [
         Label(
@@ -217,5 +226,5 @@ def _label_rows(table: kdkit.Table, file_column: str | None, label_column: str |
             None if signer is None else _text(row[signer]),
             f"{table.origin}:{line}",
         )
-        for row, name, split, line in zip(table.rows, table.labels(label), splits, table.lines, strict=True)
+        for row, name, split, line in zip(table.rows, labels, splits, table.lines, strict=True)
     ]

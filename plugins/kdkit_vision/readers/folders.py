@@ -31,7 +31,8 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
         inner = (parts[2:] if parts[1:2] == parts[:1] and parts[2:] else parts[1:] for parts in folders)
         folders = [[] if split == "unlabelled" else parts for split, parts in zip(splits, inner, strict=True)]
     targets = [
-        name or None for name in kdkit.spelt_alike([parts[0] if parts and labelled else "" for parts in folders])
+        name or None
+        for name in kdkit.spelt_alike([parts[0] if parts and labelled else "" for parts in folders], keep_case=True)
     ]
     chosen = [split if by_split and split in ("val", "test") else "train" for split in splits]
     _require_one_vocabulary(tree, targets, chosen)

@@ -21,12 +21,26 @@ class SeveralLabels(kdkit.KdkitError):
     """A table gives some image more than one class."""
 
 
-def is_table(tree: kdkit.FileTree, name: str) -> bool:
-    """A text file is one only if it lists images."""
-    if not name.lower().endswith(".txt"):
-        return name.lower().endswith(TABLE_EXTENSIONS)
-    lines = tree.read(name)[:4096].decode(errors="replace").lower().splitlines()[:3]
-    return any(word.endswith(kdkit.IMAGE_EXTENSIONS) for line in lines for word in re.split(r"[\s,;|]", line)[:-1])
+def is_table(name: str) -> bool:
+    """A text file is one only if it is named for a split or for labels, since licences and notes mention images too."""
+    stem, extension = posixpath.splitext(posixpath.basename(name).lower())
+    if extension != ".txt":
+        return extension in TABLE_EXTENSIONS and "submission" not in stem
+    rest = re.sub(r"(labels?|annotations?|list|images|files|split)|[^a-z]", "", stem)
+    return bool(kdkit.split_named(rest) or (not rest and re.search("label|annotation", stem) and stem != "labels"))
+
+
+def listed_splits(tree: kdkit.FileTree, tables: list[str]) -> dict[str, tuple[str, str]]:
+    """By image: the split that one of these tables gives it, and that table."""
+    found: dict[str, tuple[str, str]] = {}
+    for name in tables:
+        table, split = _read(tree, name, []), kdkit.split_named(posixpath.splitext(posixpath.basename(name))[0])
+        split = split or (kdkit.split_in_name(name) if name.lower().endswith(".txt") else None)
+        column = table.find(kdkit.FILE_COLUMNS) if table.header else 0
+        if column is not None and (splits := table.splits() or [split or ""] * len(table.rows))[:1] != [""]:
+            images = _located(table, column, tree, posixpath.dirname(name), split)
+            found |= {image: (own, name) for image, own in zip(images, splits, strict=True)}
+    return found
 
 
 def list_table(
@@ -60,7 +74,10 @@ def list_table(
         groups += [""] * len(own) if (column := table.find(GROUP_COLUMNS)) is None else table.column(column)
     if task_kind not in ("labels", "quantities"):
         targets = [name or None for name in kdkit.spelt_alike([target or "" for target in targets])]
-        _require_single_labels(set(filter(None, targets)), table.origin)
+        if cell := kdkit.several_labels(filter(None, targets)):
+            raise SeveralLabels(
+                f"{table.origin} has several labels in one cell, such as '{cell}'; set `task: multilabel`"
+            )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise kdkit.KdkitError(f"{table.origin} lists these images more than once: {kdkit.first_few(repeated)}")
     if task_kind == "labels" and classes is None:
@@ -98,15 +115,6 @@ def _read(files: kdkit.FileTree, name: str, known: list[str]) -> kdkit.Table:
     )
 
 
-def _require_single_labels(labels: set[str], origin: str) -> None:
-    """A name may hold a comma, as ImageNet's do. A list of labels shares its parts with other cells."""
-    parts = {label: {part.strip() for part in re.split("[;|,]", label)} for label in sorted(labels)}
-    uses = Counter(part for own in parts.values() for part in own)
-    lists = [label for label, own in parts.items() if len(own) > 1 and any(uses[part] > 1 for part in own)]
-    if lists and (len(lists) > len(labels) / 10 or any(re.search("[;|]", label) for label in lists)):
-        raise SeveralLabels(f"{origin} has several labels in one cell, such as '{lists[0]}'; set `task: multilabel`")
-
-
 def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str, split: str | None) -> list[str]:
     """A path is from the table's folder. A bare name, with or without its extension, may lie anywhere below."""
     by_ending: dict[str, list[str]] = defaultdict(list)
@@ -127,7 +135,11 @@ def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str
                 f"line {line}: {cell} " + (f"could be {kdkit.first_few(matches, 2)}" if matches else "is missing")
             )
     if faults or not found:
-        raise kdkit.KdkitError("\n  ".join([f"{table.origin} does not lead to its images:", *faults[:50]]))
+        raise kdkit.KdkitError(
+            "\n  ".join(
+                [f"{table.origin} does not lead to its images (data.file_column chooses their column):", *faults[:50]]
+            )
+        )
     return found
 
 
@@ -145,8 +157,11 @@ def _targets(
     if not columns:
         return [None] * len(table.rows), earlier
     if task_kind not in ("labels", "quantities"):
-        if table.header and len(columns) > 1 and {row[c] for row in table.rows for c in columns} <= {"0", "1"}:
-            return _from_one_hot(table, columns), None
+        if marked := table.one_hot(columns):
+            for line, names in zip(table.lines, marked, strict=True):
+                if len(names) > 1:
+                    raise SeveralLabels(f"{table.origin}:{line} marks {' and '.join(names)}; set `task: multilabel`")
+            return [names[0] if names else None for names in marked], None
         if len(columns) > 1:
             several = kdkit.first_few(table.header[column] if table.header else column + 1 for column in columns)
             raise kdkit.KdkitError(
@@ -164,27 +179,26 @@ def _targets(
     return [next(values) if has_one else None for has_one in filled], names
 
 
-def _from_one_hot(table: kdkit.Table, columns: list[int]) -> list[str | None]:
-    """Roboflow marks an image without a class in a column `Unlabeled`."""
-    named = {c: name for c in columns if (name := table.header[c]).lower() not in ("unlabeled", "unlabelled")}
-    marked = [[name for column, name in named.items() if row[column] == "1"] for row in table.rows]
-    for line, names in zip(table.lines, marked, strict=True):
-        if len(names) > 1:
-            raise SeveralLabels(f"{table.origin}:{line} marks both {' and '.join(names[:2])}; set `task: multilabel`")
-    return [names[0] if names else None for names in marked]
-
-
 def _label_columns(table: kdkit.Table, file_column: int, labels: list[str] | None) -> list[int]:
     if labels:
         for name in labels:
             if table.find([name]) is None:
                 raise kdkit.KdkitError(f"{table.origin} has no column '{name}'; {kdkit.suggest(name, table.header)}")
         return [column for name in labels if (column := table.find([name])) is not None]
-    if (column := table.find(kdkit.LABEL_COLUMNS)) is not None:
-        return [column]
     others = {file_column, table.find(kdkit.SPLIT_COLUMNS), table.find(GROUP_COLUMNS), table.find(["id"])}
-    width = len(table.rows[0])
-    return [column for column in range(width) if column not in others and (not table.header or table.header[column])]
+    columns = [
+        column
+        for column in range(len(table.rows[0]))
+        if column not in others and not (table.header and re.fullmatch(r"(Unnamed: \d+)?", table.header[column]))
+        if not all(map(kdkit.split_named, table.column(column)))
+    ]
+    if (named := table.find(kdkit.LABEL_COLUMNS)) is None:
+        return columns
+    # A class may be called `y` or `target`, and a point has an x beside its y.
+    is_a_class = (marked := table.one_hot(columns)) and all(len(names) <= 1 for names in marked)
+    is_a_class = is_a_class and (len(columns) > 2 or all(marked or ()))
+    is_a_coordinate = table.header[named].lower() == "y" and table.find(["x"]) is not None
+    return columns if is_a_class or is_a_coordinate else [named]
 
 
 def _as_flags(cells: list[Any], splits: list[str], separator: str | None, origin: str) -> tuple[list[Any], list[str]]:
@@ -199,8 +213,11 @@ def _as_flags(cells: list[Any], splits: list[str], separator: str | None, origin
         else None
         for cell, split in zip(cells, splits, strict=True)
     ]
-    classes = kdkit.in_natural_order(list({name for names in lists for name in names or ()}))
-    return [None if names is None else [name in names for name in classes] for names in lists], classes
+    every = [name for names in lists for name in sorted(names or ())]
+    usual = dict(zip(every, kdkit.spelt_alike(list(map(kdkit.as_label, every))), strict=True))
+    classes = kdkit.in_natural_order(list(set(usual.values()) - {""}))
+    spelt = [None if names is None else {usual[name] for name in names} for names in lists]
+    return [None if names is None else [name in names for name in classes] for names in spelt], classes
 
 
 def has_label_column(tree: kdkit.FileTree, name: str) -> bool:

@@ -72,6 +72,11 @@ def unflatten(rows: np.ndarray, hints: Hints) -> Tuple[np.ndarray, Naming]:
         return _with_visibility(rows, named), naming
     if named and width in [len(named) * step for step in steps]:
         counts = [len(named)]
+        if len(steps) > 1 and not body.repeats_every(rows, width // len(named)):
+            raise ValueError(
+                "its rows seem to have every x before any y. Save the values point by point; if they are so already, "
+                "say so with `data.channels`"
+            )
     elif named and not in_bundle(hints):
         raise ValueError(
             "its rows have {} values, and `data.joints` names {} points of {} values each".format(
