@@ -83,6 +83,10 @@ def _state_dicts(value: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[str, 
 
 def _chosen(states: dict[str, Weights], key: str | None, path: Path) -> Weights:
     if key is not None:
+        for name, state in states.items():  # a Lightning module keeps several models in one state dict
+            prefix = f"{key}.".removeprefix(f"{name}.")
+            if prefix and (part := {k.removeprefix(prefix): x for k, x in state.items() if k.startswith(prefix)}):
+                return part
         if key not in states:
             raise KdkitError(
                 f"{path} has no weights under `checkpoint_key: {key}`; {suggest(key, filter(None, states))}"
@@ -123,11 +127,14 @@ def strip_wrappers(weights: Weights, module: nn.Module) -> Weights:
     weights = {key.replace("_orig_mod.", ""): tensor for key, tensor in weights.items()}
     weights = {key: x for key, x in weights.items() if key in own or key.rpartition(".")[2] not in _COUNTERS}
     if not own.isdisjoint(weights):
-        return weights
+        # MMCV saves the averaged weights under their own names, and the plain ones under names such as these.
+        spare = {f"ema_{key.replace('.', '_')}" for key in own} - set(own)
+        return {key: tensor for key, tensor in weights.items() if key not in spare}
     # A Lightning module holds the model under a name of its own, beside things such as a loss's buffers.
     prefixes = {key.removesuffix(first) for first in list(own)[:1] for key in weights if key.endswith(f".{first}")}
     if len(prefixes) > 1:
-        raise KdkitError(f"it holds several such models, under {first_few(sorted(prefixes))}; save the one you mean")
+        names = first_few(sorted(prefix.removesuffix(".") for prefix in prefixes))
+        raise KdkitError(f"it holds several such models, under {names}; choose with `checkpoint_key`")
     for prefix in prefixes:
         return {key.removeprefix(prefix): tensor for key, tensor in weights.items() if key.startswith(prefix)}
     return weights

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from kdkit.errors import KdkitError
 from kdkit.files import write_text
 from kdkit.progress import track
 from kdkit.store.entries import Store
@@ -43,7 +44,10 @@ def _visible(names: Iterable[str]) -> list[str]:
 
 def files_digest(files: Mapping[str, Path | str]) -> str:
     """Of the files' contents, under these names."""
-    states = {name: os.stat(path) for name, path in files.items()}
+    try:
+        states = {name: os.stat(path) for name, path in files.items()}
+    except FileNotFoundError as error:
+        raise KdkitError(f"{error.filename} is gone, or is a link to a file that is") from None
     marks = [[name, s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in states.items()]
     record = Store().root / "digests" / hashlib.sha256(json.dumps(marks).encode()).hexdigest()[:32]
     if record.is_file():

@@ -59,6 +59,12 @@ def test_tables_of_every_kind_give_the_same_labels(file, header, row, options):
     assert labels(**options) == expected
 
 
+def test_a_list_may_have_its_labels_first():
+    write_images(NAMES)
+    write_table("train.txt", [f"{number % 2} {name}" for number, name in enumerate(NAMES)])
+    assert labels() == list("010101")
+
+
 def test_several_labels_in_a_cell_are_not_one_class(cli):
     write_images(NAMES)
     write_table(
@@ -189,3 +195,10 @@ def test_a_no_data_pixel_does_not_flatten_the_images():
     images[1, 0, 0] = -9999
     np.savez("deep.npz", images=images, labels=np.arange(8) % 2)
     np.testing.assert_array_equal(kdkit.open_data(recipe(path="deep.npz")["data"])[0].raw(0)[..., 0], images[0] >> 4)
+
+
+def test_a_key_chooses_among_the_models_of_a_lightning_module():
+    models = {"model": own_code.oracle((1, 2, 0)), "model_ema": own_code.oracle()}
+    torch.save({"state_dict": torch.nn.ModuleDict(models).state_dict()}, "saved.pth")
+    assert "model, model_ema; choose" in refusal(on_points(student=own("oracle") | {"checkpoint": "saved.pth"}))
+    assert teacher_score(checkpoint_key="model_ema") == 1

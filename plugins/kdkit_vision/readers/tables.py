@@ -109,7 +109,9 @@ def _read(files: kdkit.FileTree, name: str, known: list[str]) -> kdkit.Table:
     extension = "|".join(map(re.escape, kdkit.IMAGE_EXTENSIONS))
     pairs = [re.fullmatch(rf"(.+?(?:{extension})) +(.+)", row[0], re.IGNORECASE) for row in table.rows]
     if not any(pairs):
-        return table
+        turned = [re.fullmatch(rf"(\d+) +(.+(?:{extension}))", row[0], re.IGNORECASE) for row in table.rows]
+        has_label_first = all(turned) and not files.has(posixpath.join(posixpath.dirname(name), table.rows[0][0]))
+        return replace(table, rows=[[pair[2], pair[1]] for pair in turned if pair]) if has_label_first else table
     return replace(
         table, rows=[list(pair.groups()) if pair else [row[0], ""] for pair, row in zip(pairs, table.rows, strict=True)]
     )
