@@ -88,6 +88,8 @@ class Predictor:
             if spec["name"] not in inputs:
                 raise BundleError("the sample lacks `{}`; it has {}".format(spec["name"], ", ".join(inputs)))
             array = arrays[spec["name"]] = np.ascontiguousarray(inputs[spec["name"]], spec["dtype"])
+            if array.dtype.kind != "f" and not np.array_equal(array, inputs[spec["name"]]):
+                raise BundleError("{} has values that are not {}".format(spec["name"], spec["dtype"]))
             least, most = spec["min_shape"], spec["max_shape"]
             if array.ndim != len(least) or not all(a <= n <= b for a, n, b in zip(least, array.shape, most)):
                 shapes = least if least == most else "{} to {}".format(least, most)

@@ -32,7 +32,11 @@ class LastActivation(TorchFunctionMode):
     given: Tensor | None = None
 
     def __torch_function__(self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(function, "__name__", "").partition(".")[0].strip("_") in ("softmax", "sigmoid", "expit") and args:
+        if (
+            getattr(function, "__name__", "").partition(".")[0].strip("_")
+            in ("softmax", "sigmoid", "expit", "log_sigmoid")
+            and args
+        ):
             self.given = args[0].clone()  # the activation may work in place
         return function(*args, **(kwargs or {}))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from kdkit.errors import KdkitError
 from kdkit.interfaces.networks import Architecture, Network
 from kdkit.interfaces.values import Batch
 from kdkit.maths.probabilities import SUM_TOLERANCE, OutputKind, are_distributions
@@ -21,9 +22,9 @@ def settle_output_kind(network: Network, samples: Callable[[int], Batch], is_tra
         return
     if network.output_kind != "logits":
         return
-    was_training = network.training
+    was_training, is_multilabel = network.training, network.data.task_kind == "labels"
     first = _outputs(network.eval(), samples(1))
-    if first is not None and first.dim() == 2 and first.min() >= 0:
+    if first is not None and first.dim() == 2 and (first.min() >= 0 or (is_multilabel and first.max() <= 0)):
         outputs = _outputs(network, batch := samples(SAMPLES_PROBED)).float()
         if not (isinstance(network, Architecture) and _ends_in_activation(network, batch, outputs)):
             network.output_kind = _kind_of(outputs, network, is_trained)
@@ -34,10 +35,19 @@ def _kind_of(outputs: Tensor, network: Network, is_trained: bool) -> OutputKind:
     are_classes, are_fractions = network.data.task_kind == "classes", bool(0 <= outputs.min() <= outputs.max() <= 1)
     varies = bool((outputs != outputs[0]).any())
     # An ensemble may add its members' probabilities up, and leave out the division.
-    if len(outputs) > 1 and are_distributions(outputs, (1, 100, *range(2, 11 if varies else 2))).all():
+    total = float(outputs.sum(1).median())
+    totals = (
+        (1, 100, total) if varies and are_classes and outputs.min() < NEAR_AN_END * total / len(outputs.T) else (1, 100)
+    )
+    if len(outputs) > 1 and are_distributions(outputs, totals).all():
         return "sigmoid" if are_fractions and not are_classes else "softmax"
     ends_in_a_head = type(network.bare()) is nn.Linear or (network.head_layer and network.ending == "head")
     spans = outputs.min() < NEAR_AN_END and outputs.max() > 1 - NEAR_AN_END
+    if is_trained and not (are_classes or are_fractions or ends_in_a_head) and outputs.min() >= 0:
+        raise KdkitError(
+            f"its outputs run from {outputs.min():.3g} to {outputs.max():.3g}, so as logits they would give every "
+            "label to every sample. Have it give logits, or probabilities from 0 to 1"
+        )
     if not (is_trained and are_fractions and (spans or not ends_in_a_head)):
         return "logits"
     return "softmax" if are_classes and outputs.sum(1).max() <= 1 + SUM_TOLERANCE else "sigmoid"  # some of its classes
@@ -52,7 +62,10 @@ def _ends_in_activation(network: Architecture, batch: Batch, outputs: Tensor) ->
     """If so, the network gives what goes into that activation from here on."""
     ending, network.ending = network.ending, "squashed"
     logits = _outputs(network, batch).float()
-    candidates = [logits.sigmoid(), *([logits.softmax(1)] if network.data.task_kind == "classes" else [])]
-    if torch.equal(logits, outputs) or not any(torch.allclose(c, outputs, rtol=1e-4, atol=1e-6) for c in candidates):
+    other = logits.softmax(1) if network.data.task_kind == "classes" else nn.functional.logsigmoid(logits)
+    scaled = (
+        candidate * (outputs.sum() / candidate.sum()) for candidate in (logits.sigmoid(), other)
+    )  # as percent are
+    if torch.equal(logits, outputs) or not any(torch.allclose(x, outputs, rtol=1e-4, atol=1e-6) for x in scaled):
         network.ending = ending
     return network.ending == "squashed"

@@ -1,6 +1,7 @@
 """A run's splits, kept in its folder, so that nothing it learned from is ever scored as held out."""
 
 import hashlib
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -90,7 +91,9 @@ class StoredSplits:
 
     def _by_id(self, samples: Samples, found: np.ndarray, same_source: bool) -> np.ndarray:
         position = {name: row for row, name in enumerate(self.ids)}
-        positions = np.array([position.get(name, -1) for name in samples.ids.astype(str).tolist()])
+        by_stem = {posixpath.splitext(name)[0]: row for name, row in position.items()}  # converted to another format
+        names = samples.ids.astype(str).tolist()
+        positions = np.array([position.get(name, by_stem.get(posixpath.splitext(name)[0], -1)) for name in names])
         listed = positions >= 0
         changed = listed & (found == "")
         targets = _target_hashes(samples.targets[changed])

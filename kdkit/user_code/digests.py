@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import hashlib
+import os
 import re
 import sys
 import uuid
@@ -19,6 +20,8 @@ from kdkit.user_code.audit import Reads, have_changed, is_users_own, may_be_stal
 
 # These packages are no part of a component's source.
 _FRAMEWORKS = {"kdkit", "torch", *sys.stdlib_module_names}
+# These say where a run takes place, or are secrets, and it must resume whatever they are.
+_ABOUT_THE_PROCESS = re.compile(r"RANK$|WORLD_SIZE|^(SLURM|MASTER|CUDA|NCCL|OMP|KDKIT|TORCHELASTIC)_|TOKEN$|API_KEY$")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class _Source:
     imports: list[str] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)
     """The names that it sets to plain numbers or text, which a notebook or a script may then set to others."""
+    variables: list[str] = field(default_factory=list)
+    """The texts in it that may name environment variables which it reads."""
 
 
 _loaded: dict[tuple[str, Path | None], tuple[object, _Source]] = {}
@@ -46,7 +51,7 @@ def modules_digest(*modules: str) -> str:
             source, values = _as_loaded(name), getattr(sys.modules.get(name), "__dict__", {})
             now = {key: values.get(key, written) for key, written in source.constants.items()}
             changed = {key: value for key, value in now.items() if _is_plain(value) and value != source.constants[key]}
-            digests[name] = source.digest + repr(changed)
+            digests[name] = source.digest + repr(changed) + _environment(source.variables)
             pending += source.imports
     return hashlib.sha256("".join(sorted(digests.values())).encode()).hexdigest()[:20]
 
@@ -86,13 +91,25 @@ def _as_loaded(name: str) -> _Source:
         digest = hashlib.sha256(text).hexdigest() + reads_digest(read_on_import(file))
         if re.search(rb"import_module|__import__|spec_from_file_location", text) and _is_users(name, file):
             digest += _neighbours_digest(file)  # no import statement says which of them it runs
-        found = _Source(digest, list(_followed_imports(tree, package)), _constants(tree))
+        variables = _variable_names(tree) if re.search(rb"environ|getenv", text) and _is_users(name, file) else []
+        digest += _environment(variables)  # as they were at its import, beside what they are at each use
+        found = _Source(digest, list(_followed_imports(tree, package)), _constants(tree), variables)
     _loaded[name, file] = version, found
     return found
 
 
 def _is_users(name: str, file: Path) -> bool:
     return is_users_own(file) and not name.startswith("kdkit_")
+
+
+def _variable_names(tree: ast.Module) -> list[str]:
+    texts = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return sorted(text for text in texts if text.isidentifier() and not _ABOUT_THE_PROCESS.search(text))
+
+
+def _environment(names: list[str]) -> str:
+    """Without paths, since a moved project is the same one."""
+    return "".join(f"{name}={value}" for name in names if (value := os.environ.get(name)) and os.sep not in value)
 
 
 def _neighbours_digest(file: Path) -> str:

@@ -10,7 +10,7 @@ from pydantic import Field
 
 import kdkit
 from kdkit_general.edge import prepared
-from kdkit_general.identities import base_item, is_random, random_items_identities
+from kdkit_general.identities import base_item, is_random, matched_by_id, random_items_identities
 from kdkit_general.items import Arrays, Item, Reader, own_randomness
 
 PARTS = {"train": "train", "val": "val", "test": "test", "unlabelled": "train"}
@@ -48,7 +48,7 @@ class TorchDataset(kdkit.DataSource):
         with own_randomness():
             ids, targets, digests = self._read_all(workspace)
             self.views = "random" if any(map(is_random, readers)) else "none"
-            sources = random_items_identities(readers) if self.views == "random" else None
+            sources = matched_by_id(random_items_identities(readers), ids, targets) if self.views == "random" else None
         values, labelled, classes = kdkit.encode_targets(
             targets, workspace.task_kind, self._class_names(readers), "data"
         )

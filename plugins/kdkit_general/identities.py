@@ -53,8 +53,17 @@ def is_random(reader: Reader, same_seed: bool = False) -> bool:
     """Whether two reads of an item differ. With `same_seed`, only a generator of its own or the clock can do that."""
     for index in np.unique(np.linspace(0, len(reader.dataset) - 1, _ITEMS_PROBED).astype(int)).tolist():
         one, other = reader.read(index, 2 * index), reader.read(index, 2 * index + (not same_seed))
-        if not np.array_equal(one.target, other.target):
+        if not np.array_equal(one.target, other.target) and repr(one.target) != repr(other.target):  # as for NaN
             raise kdkit.KdkitError(f"data.{reader.part}: the target of item {index} is random, which it must not be")
         if not all(np.array_equal(array, other.inputs[name]) for name, array in one.inputs.items()):
             return True
     return False
+
+
+def matched_by_id(identities: np.ndarray, ids: list[str], targets: list[Any]) -> np.ndarray:
+    """Items with one `id` are one sample, unless their targets show that each split counts its ids afresh."""
+    first: dict[str, int] = {}
+    originals = [first.setdefault(name, row) for row, name in enumerate(ids)]
+    pairs = [(str(targets[row]), str(targets[original])) for row, original in enumerate(originals) if row != original]
+    is_plain = all(one == other for one, other in pairs) and len(set(pairs)) > 1
+    return identities[originals] if is_plain else identities

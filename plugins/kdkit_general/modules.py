@@ -5,9 +5,12 @@ import hashlib
 import inspect
 import os
 from annotationlib import Format
+from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import is_dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -69,6 +72,7 @@ class UserModule(kdkit.Architecture):
         for layer in layers:
             for name, value in vars(layer).items():
                 digest.update(b"" if name in ("training", "_parameters", "_buffers") else _as_bytes(value))
+        digest.update(bytes(parameter.requires_grad for parameter in self.module.parameters()))
         return self.options.factory.product_digest(set(map(type, layers))) + digest.hexdigest()
 
     def logits(self, inputs: Any) -> Tensor:
@@ -105,10 +109,13 @@ class UserModule(kdkit.Architecture):
             return self.module(*inputs.values())
 
 
-def _as_bytes(value: Any) -> bytes:
+def _as_bytes(value: Any, depth: int = 4) -> bytes:
     """Empty for anything but plain data, and for paths, since a moved project is the same one."""
+    if is_dataclass(value) or isinstance(value, SimpleNamespace | Namespace):  # a model's configuration
+        value = getattr(value, "__dict__", None)
     if isinstance(value, Mapping | list | tuple):
-        return b"".join(map(_as_bytes, value.values() if isinstance(value, Mapping) else value))
+        items = value.values() if isinstance(value, Mapping) else value
+        return b"".join(_as_bytes(item, depth - 1) for item in items if depth)
     if torch.is_tensor(value):
         return _as_bytes(torch.as_tensor(value.detach().to_dense().cpu(), dtype=torch.complex128).numpy())
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:

@@ -124,3 +124,11 @@ def test_a_model_with_random_tensors_outside_its_weights_reloads_as_it_was_train
     write("mine.py", NET.format("x @ self.mix").replace("(6, 3)", "(6, 3); self.mix = nn.Linear(6, 6).weight.data"))
     result = train(seed=3)
     assert kdkit.evaluate(result["run"], trust=True)["scores"]["student"]["val"] == result["student"]["val"]
+
+
+def test_an_environment_variable_that_forward_reads_retrains(monkeypatch):
+    write("mine.py", NET.format("x * float(environ['GAIN'])") + "from os import environ")
+    monkeypatch.setenv("GAIN", "1")
+    before = train()
+    monkeypatch.setenv("GAIN", "-2")
+    assert not same_weights(weights(train()), weights(before))

@@ -150,3 +150,23 @@ def test_samples_are_known_by_their_ids_when_a_removed_row_shifts_them_all():
 def test_a_val_split_that_is_named_later_is_scored_by_itself():
     run = kdkit.run(on_points())["run"]
     assert kdkit.evaluate(run, ["data.val=support.own_code:more_points"], trust=True)["data"]["val"] == 60
+
+
+def test_images_that_were_converted_to_another_format_keep_their_splits():
+    write_images(["data/a", "data/b"])
+    result = kdkit.run(on_images())
+    for file in list(Path("data").glob("*/*.png")):
+        with Image.open(file) as image:
+            image.save(file.with_suffix(".jpg"))
+    shutil.copytree("data", "jpeg", ignore=shutil.ignore_patterns("*.png"))
+    assert kdkit.evaluate(result["run"], ["data.path=jpeg"])["data"]["val"] == result["data"]["val"]
+
+
+def test_an_augmented_item_and_a_plain_one_with_one_id_are_one_sample():
+    class Named(Jittered):
+        def __getitem__(self, index):
+            return dict(zip(("x", "label"), super().__getitem__(index), strict=True), id=f"s{index}")
+
+    train, val = Named(lambda: torch.randn(6)), Named(lambda: torch.zeros(6))
+    train, val = torch.utils.data.Subset(train, range(70)), torch.utils.data.Subset(val, range(60, 96))
+    assert kdkit.distill(own_code.mlp(), None, train, val, epochs=1)[1]["data"]["val"] == 26

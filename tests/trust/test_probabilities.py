@@ -40,6 +40,7 @@ def seeded_loss(teacher, data=None, **keys):
         lambda z: z.softmax(1) + z.softmax(1),
         lambda z: torch.cat([z, z + 1], 1).softmax(1)[:, :3],
         lambda z: 100 * z.softmax(1),
+        lambda z: z.softmax(1) + 0.5 * z.softmax(1),
         lambda z: torch.from_numpy(z.softmax(1).numpy()),
         lambda z: 1 / (1 + (-z).exp()),
     ],
@@ -48,10 +49,17 @@ def test_a_teacher_of_classes_teaches_its_logits(after):
     assert seeded_loss(Ending(after)) == pytest.approx(seeded_loss(Ending(lambda z: z)), rel=1e-3)
 
 
-@pytest.mark.parametrize("after", [torch.sigmoid, lambda z: (1 + (z / 2).tanh()) / 2])
+@pytest.mark.parametrize(
+    "after", [torch.sigmoid, nn.LogSigmoid(), lambda z: 100 * z.sigmoid(), lambda z: (1 + (z / 2).tanh()) / 2]
+)
 def test_a_teacher_of_labels_teaches_its_logits(after):
     losses = [seeded_loss(Ending(f), own_code.flags(), task="multilabel") for f in (after, lambda z: z)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-2)
+
+
+def test_a_sum_of_sigmoids_is_refused():
+    with pytest.raises(kdkit.KdkitError, match="every label to every sample"):
+        first_loss(Ending(lambda z: z.sigmoid() + (z + 1).sigmoid()), own_code.flags(), task="multilabel")
 
 
 def test_a_teacher_of_rare_labels_teaches_its_logits():
