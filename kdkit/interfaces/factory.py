@@ -136,7 +136,7 @@ class Factory(str):
     def _digest(self) -> str:
         module = self._module
         with importing_from(self._folder):  # to find what it imports only when it is called
-            return modules_digest(module.__name__)
+            return modules_digest(module.__name__, with_environment=True)
 
     def anchored(self) -> str:
         """So that a saved recipe finds its file from any folder."""

@@ -34,11 +34,9 @@ def settle_output_kind(network: Network, samples: Callable[[int], Batch], is_tra
 def _kind_of(outputs: Tensor, network: Network, is_trained: bool) -> OutputKind:
     are_classes, are_fractions = network.data.task_kind == "classes", bool(0 <= outputs.min() <= outputs.max() <= 1)
     varies = bool((outputs != outputs[0]).any())
-    # An ensemble may add its members' probabilities up, and leave out the division.
-    total = float(outputs.sum(1).median())
-    totals = (
-        (1, 100, total) if varies and are_classes and outputs.min() < NEAR_AN_END * total / len(outputs.T) else (1, 100)
-    )
+    # An ensemble may add its members' probabilities up, and leave out the division. Some are then near 0.
+    total, mean = float(outputs.sum(1).median()), outputs.mean()
+    totals = (1, 100, total) if varies and are_classes and outputs.min() < NEAR_AN_END * mean else (1, 100)
     if len(outputs) > 1 and are_distributions(outputs, totals).all():
         return "sigmoid" if are_fractions and not are_classes else "softmax"
     ends_in_a_head = type(network.bare()) is nn.Linear or (network.head_layer and network.ending == "head")
@@ -63,9 +61,8 @@ def _ends_in_activation(network: Architecture, batch: Batch, outputs: Tensor) ->
     ending, network.ending = network.ending, "squashed"
     logits = _outputs(network, batch).float()
     other = logits.softmax(1) if network.data.task_kind == "classes" else nn.functional.logsigmoid(logits)
-    scaled = (
-        candidate * (outputs.sum() / candidate.sum()) for candidate in (logits.sigmoid(), other)
-    )  # as percent are
+    # A constant factor may follow, as for percent.
+    scaled = (candidate * (outputs.sum() / candidate.sum()) for candidate in (logits.sigmoid(), other))
     if torch.equal(logits, outputs) or not any(torch.allclose(x, outputs, rtol=1e-4, atol=1e-6) for x in scaled):
         network.ending = ending
     return network.ending == "squashed"

@@ -32,6 +32,8 @@ class _Source:
     """The names that it sets to plain numbers or text, which a notebook or a script may then set to others."""
     variables: list[str] = field(default_factory=list)
     """The texts in it that may name environment variables which it reads."""
+    environment: str = ""
+    """What those were at its import."""
 
 
 _loaded: dict[tuple[str, Path | None], tuple[object, _Source]] = {}
@@ -42,8 +44,11 @@ def class_digest(component: type) -> str:
     return modules_digest(*(base.__module__ for base in component.__mro__))
 
 
-def modules_digest(*modules: str) -> str:
-    """Covers their files, and what those import: from their own package, or the user's."""
+def modules_digest(*modules: str, with_environment: bool = False) -> str:
+    """Covers their files, and what those import: from their own package, or the user's.
+
+    A factory's script may take its settings from environment variables, where a plugin has options for that.
+    """
     pending = [name for name in modules if name.split(".")[0] not in _FRAMEWORKS]
     digests: dict[str, str] = {}
     while pending:
@@ -51,7 +56,9 @@ def modules_digest(*modules: str) -> str:
             source, values = _as_loaded(name), getattr(sys.modules.get(name), "__dict__", {})
             now = {key: values.get(key, written) for key, written in source.constants.items()}
             changed = {key: value for key, value in now.items() if _is_plain(value) and value != source.constants[key]}
-            digests[name] = source.digest + repr(changed) + _environment(source.variables)
+            digests[name] = source.digest + repr(changed)
+            if with_environment:
+                digests[name] += source.environment + _environment(source.variables)
             pending += source.imports
     return hashlib.sha256("".join(sorted(digests.values())).encode()).hexdigest()[:20]
 
@@ -92,8 +99,8 @@ def _as_loaded(name: str) -> _Source:
         if re.search(rb"import_module|__import__|spec_from_file_location", text) and _is_users(name, file):
             digest += _neighbours_digest(file)  # no import statement says which of them it runs
         variables = _variable_names(tree) if re.search(rb"environ|getenv", text) and _is_users(name, file) else []
-        digest += _environment(variables)  # as they were at its import, beside what they are at each use
-        found = _Source(digest, list(_followed_imports(tree, package)), _constants(tree), variables)
+        imports = list(_followed_imports(tree, package))
+        found = _Source(digest, imports, _constants(tree), variables, _environment(variables))
     _loaded[name, file] = version, found
     return found
 
