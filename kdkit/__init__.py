@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kdkit.arrays import read_npz as read_npz
+    from kdkit.class_lists import numbered_classes as numbered_classes
+    from kdkit.class_lists import read_class_list as read_class_list
+    from kdkit.class_lists import read_names as read_names
     from kdkit.deployment.export import Export as Export
     from kdkit.deployment.made_up import made_up_image as made_up_image
     from kdkit.edge.images import IMAGE_EXTENSIONS as IMAGE_EXTENSIONS
@@ -103,8 +106,8 @@ if TYPE_CHECKING:
     from kdkit.text_tables import SPLIT_COLUMNS as SPLIT_COLUMNS
     from kdkit.text_tables import Table as Table
     from kdkit.text_tables import as_label as as_label
+    from kdkit.text_tables import as_whole_number as as_whole_number
     from kdkit.text_tables import plain_name as plain_name
-    from kdkit.text_tables import read_names as read_names
     from kdkit.text_tables import read_table as read_table
     from kdkit.text_tables import several_labels as several_labels
     from kdkit.text_tables import spelt_alike as spelt_alike
@@ -116,6 +119,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "arrays": ["read_npz"],
+    "class_lists": ["numbered_classes", "read_class_list", "read_names"],
     "deployment.export": ["Export"],
     "deployment.made_up": ["made_up_image"],
     "edge.images": ["IMAGE_EXTENSIONS", "as_rgb", "decode_image", "read_pixels"],
@@ -171,8 +175,8 @@ _EXPORTS = {
         "SPLIT_COLUMNS",
         "Table",
         "as_label",
+        "as_whole_number",
         "plain_name",
-        "read_names",
         "read_table",
         "several_labels",
         "spelt_alike",

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Discriminator, Field, Tag
 
 from kdkit.edge.images import WHITE, as_rgb
 from kdkit.errors import KdkitError
+from kdkit.idle_options import refuse_idle_option
 from kdkit.interfaces.component import Options
 from kdkit.interfaces.data_source import Workspace
 from kdkit.store.decoded import Decoded
@@ -68,6 +69,8 @@ class DecodedImages(Decoded):
 
         pixel_range = options.pixel_range if isinstance(options.pixel_range, list) else None
         decode(pixel_range, WHITE if options.background == "auto" else options.background)
+        if pixel_range and np.isnan(self.statistics[:, 0]).all():
+            refuse_idle_option(f"data.pixel_range has no effect, since {origin} has only images of 8 bits")
         pixel_range = pixel_range or _fitting_range(self.statistics, options.pixel_range == "full")
         if options.pixel_range == "auto" and pixel_range:
             spans = np.diff(self.statistics[:, :2])[:, 0]

@@ -1,4 +1,4 @@
-"""Tables and lists of names as people save them: any common separator, letter case, empty rows, or a title."""
+"""Tables as people save them: any common separator, letter case, empty rows, or a title."""
 
 import csv
 import io
@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from pathlib import Path
 
 import numpy as np
 
@@ -52,6 +51,9 @@ def several_labels(cells: Iterable[str]) -> str | None:
     uses = Counter(part for own in parts.values() for part in own)
     shared = [cell for cell, own in parts.items() if len(own) > 1 and any(uses[part] > 1 for part in own)]
     plain = [cell for cell in parts if re.search(r"\w\s*[;|]\s*\w|^\d+( \d+)+$", cell)]
+    spaced = [cell for cell in parts if " " in cell]
+    if all(set(cell.split()) <= parts.keys() for cell in spaced):  # `scab rust`, beside `scab` and `rust`
+        plain += spaced
     return next(iter(plain + shared * (len(shared) > len(parts) / 10)), None)
 
 
@@ -60,6 +62,11 @@ def as_label(cell: str) -> str:
     if re.fullmatch(r"-?\d+\.\d+(e[+-]\d\d)?", cell, re.IGNORECASE) and float(cell).is_integer():
         cell = str(int(float(cell)))
     return "" if cell.lower() in ("nan", "-1") else cell
+
+
+def as_whole_number(cell: str) -> int | None:
+    whole = as_label(cell)
+    return int(whole) if whole.isdecimal() and len(whole) < 10 else None
 
 
 def split_named(word: str) -> str | None:
@@ -124,6 +131,21 @@ class Table:
         names = [self.header[column] for column in columns]
         return [[n for n in compress(names, row) if n.lower() not in ("unlabeled", "unlabelled")] for row in flags]
 
+    def split_at_spaces(self, extensions: Iterable[str]) -> Table:
+        """A single column as files and labels, if its lines are like `cats/tom 1.jpg 3`, `3 tom.jpg` or `tom 3`."""
+        if self.header or not self.rows or len(self.rows[0]) > 1:
+            return self
+        file = f"(?P<file>.+?(?:{'|'.join(map(re.escape, extensions))}))"
+        for pattern, enough in (
+            (rf"{file} +(?P<label>.+)", any),
+            (rf"(?P<label>\d+) +{file}", all),
+            (r"(?P<file>.*\S) +(?P<label>\d+)", all),
+        ):
+            if enough(found := [re.fullmatch(pattern, row[0], re.IGNORECASE) for row in self.rows]):
+                pairs = zip(found, self.rows, strict=True)
+                return replace(self, rows=[[m["file"], m["label"]] if m else [row[0], ""] for m, row in pairs])
+        return self
+
     def only(self, wanted: Sequence[bool]) -> Table:
         return replace(self, rows=list(compress(self.rows, wanted)), lines=list(compress(self.lines, wanted)))
 
@@ -183,22 +205,6 @@ def read_table(content: bytes, origin: str, known_columns: Iterable[str]) -> Tab
     if wide := [line for line, row in body if len(row) > width]:
         raise KdkitError(f"{origin} has more than {width} values on line {first_few(wide)}; is a separator unquoted?")
     return Table(origin, header, [row + [""] * (width - len(row)) for _, row in body], [line for line, _ in body])
-
-
-def read_names(path: Path) -> list[str]:
-    """A class list: one name on each line, or each with its number from 0 or 1, before or after it."""
-    lines = [
-        line.strip() for line in decoded(path.read_bytes(), str(path)).splitlines() if line.strip(f" {SEPARATORS}")
-    ]
-    for pattern in (r"(?P<number>\d+)[\s:.,;|]+(?P<name>.+)", r"(?P<name>.+?)[\s:,;|]+(?P<number>\d+)"):
-        found = [re.fullmatch(pattern, line) for line in lines]
-        pairs = [match for match in found if match]
-        names = {int(match["number"]): match["name"].strip(f" '\"{SEPARATORS}") for match in pairs}
-        is_counted = sorted(names) in (list(range(len(pairs))), list(range(1, len(pairs) + 1)))
-        # Up to two lines above them are a title and a header. `class 0`, `class 1` are names, not numbered ones.
-        if is_counted and all(found[2:]) and len(set(names.values())) > max(1, len(lines) / 2):
-            return [names[number] for number in sorted(names)]
-    return [line.strip(f" '\"{SEPARATORS}") if line[0] in "'\"" else line.rstrip(SEPARATORS) for line in lines]
 
 
 def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:

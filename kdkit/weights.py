@@ -129,6 +129,8 @@ def strip_wrappers(weights: Weights, module: nn.Module) -> Weights:
     if not own.isdisjoint(weights):
         # MMCV saves the averaged weights under their own names, and the plain ones under names such as these.
         spare = {f"ema_{key.replace('.', '_')}" for key in own} - set(own)
+        if not spare.isdisjoint(weights):
+            warn_once("The checkpoint's `ema_*` tensors are not used: MMCV saves the weights before averaging there.")
         return {key: tensor for key, tensor in weights.items() if key not in spare}
     # A Lightning module holds the model under a name of its own, beside things such as a loss's buffers.
     prefixes = {key.removesuffix(first) for first in list(own)[:1] for key in weights if key.endswith(f".{first}")}

@@ -67,7 +67,7 @@ def evaluate(
     if not splits and not {"val", "test"} & set(filled):
         raise KdkitError("the run was trained on every sample of this data, so none can be scored as held out")
     if task.learns_from_labels and not samples.has_labels:
-        raise KdkitError("this data has no labels to score against")
+        raise KdkitError(" ".join(["this data has no labels to score against.", *samples.source.caveats(samples.rows)]))
     for split in set(splits) - set(filled):
         raise KdkitError(f"the data has no '{split}' samples; {suggest(split, filled)}")
     everyone = (

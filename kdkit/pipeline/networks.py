@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kdkit.class_lists import read_names
 from kdkit.errors import KdkitError
 from kdkit.interfaces.networks import FIND, Network, Student, Teacher
 from kdkit.interfaces.values import Batch, DataSpec
@@ -19,7 +20,6 @@ from kdkit.pipeline.measuring import look_inside
 from kdkit.pipeline.output_kinds import settle_output_kind
 from kdkit.recipe.model import Choice
 from kdkit.store.fingerprint import by_contents
-from kdkit.text_tables import read_names
 from kdkit.weights import Weights, load_exactly, read_weights, snapshot, strip_wrappers
 
 type Example = Callable[[dict[str, Any], int], Batch]

@@ -60,6 +60,11 @@ class SavedScores(kdkit.Teacher):
                     f"{path} has only values from 0 to 1, in rows that do not add up to 1. "
                     "Say what they are with `values`: logits, probabilities or sigmoid"
                 )
+            elif scores.min() >= 0 and (scores == scores.round()).all():
+                raise kdkit.KdkitError(
+                    f"{path} has only whole numbers, none negative. Say what they are with `values`: "
+                    "probabilities for counts of votes, or logits"
+                )
         elif values in ("probabilities", "sigmoid") and (
             scores.min() < 0 or (values == "sigmoid" and scores.max() > 1)
         ):

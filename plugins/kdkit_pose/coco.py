@@ -29,6 +29,7 @@ def read_coco(document: dict[str, Any], origin: str, wanted: Sequence[str] | Non
         image for image, count in Counter(image["id"] for image in document["images"]).items() if count > 1
     ]:
         raise kdkit.KdkitError(f"{origin} has several images with the id {kdkit.first_few(repeated)}")
+    listed = _by_text(files)
     truth: list[dict[str, Any]] = []
     left_out = Counter[str]()
 
@@ -36,7 +37,7 @@ def read_coco(document: dict[str, Any], origin: str, wanted: Sequence[str] | Non
         if (order := categories.orders.get(entry["category_id"])) is None:
             left_out[categories.left_out[entry["category_id"]]] += 1
             return None
-        if (image := entry["image_id"]) not in files:
+        if (image := listed.get(str(entry["image_id"]), entry["image_id"])) not in files:
             raise ValueError(f"its image_id {image} is not among the `images`")
         has_joints, crowd = bool(entry.get("keypoints")), int(entry.get("iscrowd") or 0)
         points = numbers_of(entry, "keypoints", len(order), 3)[order] if has_joints else np.zeros((len(order), 3))
@@ -63,14 +64,16 @@ def with_detections(annotations: Annotations, content: bytes, origin: str) -> An
     """The same images, with a detector's boxes in place of the annotated people."""
     if (coco := annotations.coco) is None or not isinstance(entries := parse_json(content, origin), list):
         raise kdkit.KdkitError(f"{origin} must be a list of COCO results, for annotations in COCO's format")
-    files, sizes = coco["files"], coco["sizes"]
+    files, sizes, listed = coco["files"], coco["sizes"], _by_text(coco["files"])
     blank, left_out = np.zeros((len(annotations.skeleton.joints), 3)), Counter[str]()
     # A detector numbers its classes as the annotations do or, if it has others, as COCO does.
     named = read_each(entries, lambda _, entry: entry.get("category_id"), origin)
     persons = coco["learnt"] if all(key in coco["categories"] for key in named) else [COCO_PERSON]
 
     def read(number: int, entry: Any) -> Person | None:
-        if (image := entry["image_id"]) not in files or entry.get("category_id", persons[0]) not in persons:
+        if (image := listed.get(str(entry["image_id"]))) not in files or entry.get(
+            "category_id", persons[0]
+        ) not in persons:
             left_out["of other categories" if image in files else "in images that are not held out"] += 1
             return None
         name, score = f"{files[image]}#box{number}", float(entry["score"])
@@ -79,3 +82,8 @@ def with_detections(annotations: Annotations, content: bytes, origin: str) -> An
     if not (people := read_each(entries, read, origin)):
         raise kdkit.KdkitError(f"{origin} has no person in any image of {annotations.origin}")
     return replace(annotations, people=people, detected=True, left_out=left_out)
+
+
+def _by_text(files: dict[Any, str]) -> dict[str, Any]:
+    """The images' ids by their text, since some tools write an id as 7 in one list and "7" in another."""
+    return {str(image): image for image in files}

@@ -25,7 +25,7 @@ class YoloConfig(BaseModel):
     test: Places = None
     nc: Annotated[int, Field(ge=1, le=10**4)] = 1
     names: dict[int, str] | list[str] | None = None
-    kpt_names: dict[int, list[str]] | list[str] | None = None
+    kpt_names: dict[str, list[str]] | list[str] | None = None
     flip_idx: list[int] | None = None
 
     @property
@@ -40,8 +40,10 @@ class YoloConfig(BaseModel):
 
     def joints_of(self, number: int) -> list[str]:
         """That class's. A count of 17 alone does not make them COCO's; with COCO's mirror pairs, it does."""
-        if self.kpt_names:
-            return self.kpt_names.get(number, []) if isinstance(self.kpt_names, dict) else self.kpt_names
+        if self.kpt_names and isinstance(self.kpt_names, dict):
+            return self.kpt_names.get(str(number)) or self.kpt_names.get(self.classes.get(number, ""), [])
+        if self.kpt_names and isinstance(self.kpt_names, list):
+            return self.kpt_names
         return _COCO_JOINTS if self.flip_idx == _COCO_OPPOSITES else numbered_joints(self.kpt_shape[0])
 
 

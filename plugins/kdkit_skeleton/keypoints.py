@@ -80,11 +80,9 @@ class Keypoints(FromFiles, SignSource):
 
     @classmethod
     def recipe_for(cls, path: Path) -> dict[str, Any] | None:
-        with read_for_a_look(FileOptions(path=path)) as (clips, report):
+        with read_for_a_look(FileOptions(path=path)) as (clips, _):
             if (layout := fitting_layout(clips.joints)) is None or not clips.classes:
                 raise kdkit.KdkitError("its clips have no labels, or lack the joints of every shipped layout")
-            for line in findings(clips, report):
-                kdkit.say(line)
         teacher = {"use": "signconv", "size": "m", "dropout": 0.5, "train": {"epochs": 150, "weight_decay": 0.3}}
         return {
             "data": {"use": "keypoints", "path": path.as_posix(), "layout": layout},

@@ -197,3 +197,16 @@ def test_a_new_recipe_takes_folders_for_classes_only_if_no_annotations_say_other
     write(f"data/{file}", text)
     done = cli("new", "recipe", "--data", "data")
     assert (done.code, "If the classes are the folders a, b" in done.err) == (2 * refused, refused), done.err
+
+
+def test_ids_may_be_text_in_one_list_and_joints_may_be_named_by_class():
+    document = coco_folder()
+    expected = opened()[0].samples.targets
+    for person in document["annotations"]:
+        person["image_id"] = str(person["image_id"])
+    write("people/train.json", document)
+    np.testing.assert_array_equal(opened()[0].samples.targets, expected)
+
+    shutil.rmtree("people")
+    yolo_folder("train: images/train\nval: images/val\nkpt_names: {figure: [head, left_paw, right_paw]}")
+    assert opened()[0].spec.classes == ["head", "left_paw", "right_paw"]

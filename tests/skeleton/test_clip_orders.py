@@ -196,6 +196,7 @@ def test_a_clip_as_a_table_is_read_however_its_columns_are_named():
     tables = [
         (None, rows),
         (None, rows, " "),
+        (["Take 2, left camera"], rows, ";"),
         (None, [[n, *row] for n, row in enumerate(rows)], ";"),
         (["", *range(225)], [[n, *row] for n, row in enumerate(rows)]),
         (["Frame", *(f"f{n}" for n in range(225))], [[n, *row] for n, row in enumerate(rows)][::-1]),

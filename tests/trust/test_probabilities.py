@@ -142,3 +142,13 @@ def test_numbered_columns_are_matched_to_numbered_classes_by_name():
 def test_pickled_scores_are_refused_with_the_way_to_convert_them():
     np.save("scores.npy", np.zeros((96, 3)))
     assert "np.savez" in refusal(on_points(teachers={"t": {"use": "scores", "path": "scores.npy"}}, logits="aver"))
+
+
+def test_counts_of_votes_are_not_taken_for_logits():
+    recipe = scores_table("id,red,green,blue", "{id},{r},{g},{b}")
+    plain = history(kdkit.run(recipe))[0]["loss"]
+    rows = [f"train/{n}," + ",".join(str((n + 1) * (8 if n % 3 == k else 1)) for k in range(3)) for n in range(96)]
+    Path("scores.csv").write_text("\n".join(["id,red,green,blue", *rows]), encoding="utf-8")
+    assert "counts of votes" in refusal(recipe)
+    votes = history(kdkit.run(recipe, ["teachers.t.values=probabilities"]))[0]["loss"]
+    assert votes == pytest.approx(plain, rel=1e-4)

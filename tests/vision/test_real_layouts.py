@@ -4,6 +4,7 @@ import argparse
 import io
 import struct
 import zlib
+from collections import defaultdict, deque
 from pathlib import Path
 
 import numpy as np
@@ -118,11 +119,49 @@ def test_an_input_of_two_sides_is_the_whole_image_resized_as_pillow_does(shape, 
 
 @pytest.mark.parametrize(
     "lines",
-    [["0 b", "1 a", "2 c"], ["id,name", "2,a", "1,b", "3,c"], ["b;0", "a;1", "c;2"], ["0: 'b',", "1: 'a',", "2: 'c'"]],
+    [
+        ["class", "b", "a", "c"],
+        ["My classes", "", "Label", "b", "a", "c"],
+        ["0,b,red", "1,a,red", "2,c,blue"],
+        ["0 b", "1 a", "2 c"],
+        ["id,name", "2,a", "1,b", "3,c"],
+        ["b;0", "a;1", "c;2"],
+        ["0: 'b',", "1: 'a',", "2: 'c'"],
+    ],
 )
 def test_a_class_list_may_be_numbered(lines):
     Path("names.txt").write_text("\n".join(lines), encoding="utf-8")
     assert kdkit.read_names(Path("names.txt")) == ["b", "a", "c"]
+
+
+def test_a_class_list_keeps_commas_in_names_and_refuses_a_doubtful_first_line():
+    Path("names.txt").write_text("0 tench, Tinca tinca\n1 hen\n2 shark, man-eater, white shark", encoding="utf-8")
+    assert kdkit.read_names(Path("names.txt")) == ["tench, Tinca tinca", "hen", "shark, man-eater, white shark"]
+    Path("names.txt").write_text("name\nbook\ndrink", encoding="utf-8")
+    with pytest.raises(kdkit.KdkitError, match="header or a class"):
+        kdkit.read_names(Path("names.txt"))
+    Path("names.txt").write_text("class\nname\nbook", encoding="utf-8")
+    assert kdkit.read_names(Path("names.txt")) == ["name", "book"]
+
+
+def test_ids_that_lost_their_zeros_find_their_images_and_spaces_may_part_labels():
+    write_images([f"000{name}" for name in NAMES])
+    write_table("labels.csv", ["id,label", *(f"{n},{['red fox', 'fox'][n % 2]}" for n in range(6))])
+    assert labels() == ["red fox", "fox"] * 3
+    assert "pixel_range has no effect" in refusal(recipe(pixel_range=[10, 100]))
+    write_table("labels.csv", ["id,label", *(f"{n},{['scab', 'rust', 'scab rust'][n % 3]}" for n in range(6))])
+    assert "several labels in one cell, such as 'scab rust'" in refusal(recipe())
+
+
+def test_eval_on_one_class_folder_says_how_to_lay_it_out():
+    write_images([f"{folder}/{name}" for folder in "ab" for name in NAMES])
+    run = kdkit.run(recipe())["run"]
+    write_images(["../new/a/0.png", "../new/a/1.png"], (9, 9, 3))
+    with pytest.raises(kdkit.KdkitError, match="use test/a/"):
+        kdkit.evaluate(run, ["data.path=new"])
+    Path("new/test").mkdir()
+    Path("new/a").rename("new/test/a")
+    assert kdkit.evaluate(run, ["data.path=new"])["data"]["test"] == 2
 
 
 def teacher_score(**keys):
@@ -130,13 +169,22 @@ def teacher_score(**keys):
     return kdkit.run(on_points(teachers={"t": teacher}, logits="aver"))["teachers"]["t"]["val"]["top1"]
 
 
-@pytest.mark.parametrize("is_zip", [True, False])
-def test_a_checkpoint_with_averaged_weights_counters_and_objects(is_zip):
+class Settings(dict):
+    pass
+
+
+@pytest.mark.parametrize(("is_zip", "protocol"), [(True, 2), (True, 5), (False, 2)])
+def test_a_checkpoint_with_averaged_weights_counters_and_objects(is_zip, protocol):
     plain, averaged = own_code.oracle((1, 2, 0)).state_dict(), own_code.oracle().state_dict()
     averaged["1.weight"] = torch.cat([torch.ones(3, 2), averaged["1.weight"]], 1)[:, 2:]  # a view of a larger storage
     averaged["0.total_ops"] = torch.zeros(1, dtype=torch.float64)
     saved = {"state_dict": plain, "ema": {"module": averaged}, "best": np.float64(1), "args": argparse.Namespace(lr=1)}
-    torch.save(saved, "saved.pth", _use_new_zipfile_serialization=is_zip)
+    saved |= {
+        "log": defaultdict(list, loss=deque([1.0])),
+        "hyper_parameters": Settings(lr={1}),
+        "on": torch.device("cpu"),
+    }
+    torch.save(saved, "saved.pth", pickle_protocol=protocol, _use_new_zipfile_serialization=is_zip)
     assert (teacher_score(), teacher_score(checkpoint_key="ema.module")) == (0, 1)
     assert "ema.module" in refusal(
         on_points(student=own("oracle") | {"checkpoint": "saved.pth", "checkpoint_key": "ema"})
@@ -202,3 +250,10 @@ def test_a_key_chooses_among_the_models_of_a_lightning_module():
     torch.save({"state_dict": torch.nn.ModuleDict(models).state_dict()}, "saved.pth")
     assert "model, model_ema; choose" in refusal(on_points(student=own("oracle") | {"checkpoint": "saved.pth"}))
     assert teacher_score(checkpoint_key="model_ema") == 1
+
+
+def test_an_mmcv_checkpoint_gives_its_averaged_weights_and_says_so(capsys):
+    plain = {f"ema_{key.replace('.', '_')}": x for key, x in own_code.oracle((1, 2, 0)).state_dict().items()}
+    torch.save({"state_dict": own_code.oracle().state_dict() | plain}, "saved.pth")
+    assert teacher_score() == 1
+    assert "`ema_*` tensors are not used" in capsys.readouterr().err

@@ -36,7 +36,7 @@ LABEL_COLUMNS = (
     *kdkit.LABEL_COLUMNS,
 )
 SIGNER_COLUMNS = ("signer", "signer_id", "participant_id", "participant", "subject", "user", "person", "speaker")
-_NUMBER_COLUMNS = ("class_id", "label_id", "index", "id", "label")
+_CLIP_EXTENSIONS = (".npy", ".npz", ".json", ".pkl", ".csv", ".pose", ".parquet", ".mp4", ".avi", ".mov")
 _ALSO_SIGNS = {"name", "image", "y"}  # so one of them in a list's first row is no sign of a header
 _CLASS_LIST = re.compile("class|label|gloss|name|vocab|sign|word|action|categor")
 
@@ -63,31 +63,26 @@ class Labels:
 
     def add_table(self, content: bytes, origin: str, as_class_names: bool = False) -> bool:
         """False for a list of lines that its name does not mark as classes or as one split's clips."""
-        named = [name for name in (self.file_column, self.label_column) if name and not as_class_names]
-        usual = {*FILE_COLUMNS, *LABEL_COLUMNS, *_NUMBER_COLUMNS} - _ALSO_SIGNS
+        if as_class_names:
+            self.class_names[origin] = kdkit.read_class_list(content, origin)
+            return True
+        named = [name for name in (self.file_column, self.label_column) if name]
+        usual = {*FILE_COLUMNS, *LABEL_COLUMNS, "index"} - _ALSO_SIGNS
         table = kdkit.read_table(content, origin, [*usual, *named])
         if not table.rows:
             raise kdkit.KdkitError(f"{origin} has a header and no rows")
-        if len(table.rows[0]) == 1 and all(len(row[0].split(maxsplit=1)) == 2 for row in table.rows):
-            # Spaces separate them: `0 book`, or `clip.npy 17`.
-            pairs = [row[0].split(maxsplit=1) for row in table.rows]
-            leads = all(re.fullmatch(r"\d+[:.]?|.+\.(np[yz]|json|pkl|csv|mp4)", first) for first, _ in pairs)
-            cells = (
-                [[a.rstrip(":."), b] for a, b in pairs] if leads else [row[0].rsplit(maxsplit=1) for row in table.rows]
-            )
-            if leads or all(label.isdecimal() for _, label in cells):
-                table = kdkit.Table(origin, [], cells, table.lines)
-        if len(table.rows[0]) == 1 and not as_class_names and not _CLASS_LIST.search(_file(origin)):
-            split = kdkit.split_in_name(origin)
-            self.rows += [Label(row[0], "", split, None, origin) for row in table.rows if split]
-            return bool(split)
+        table = table.split_at_spaces(_CLIP_EXTENSIONS)
         has_the_named = bool(named) and all(table.find([name]) is not None for name in named)
-        if not has_the_named and (names := _class_names(table, as_class_names)) is not None:
+        if not has_the_named and not _lists_clips(table) and (names := kdkit.numbered_classes(content, origin)):
             self.class_names[origin] = names
-        elif as_class_names:
-            raise kdkit.KdkitError(f"{origin} must have one class on each line: its name, or its number and its name")
-        else:
+        elif len(table.rows[0]) > 1:
             self.rows += _label_rows(table, self.file_column, self.label_column)
+        elif _CLASS_LIST.search(_file(origin)):
+            self.class_names[origin] = kdkit.read_class_list(content, origin)
+        elif split := kdkit.split_in_name(origin):
+            self.rows += [Label(row[0], "", split, None, origin) for row in table.rows]
+        else:
+            return False
         return True
 
     def add_document(self, value: Any, origin: str, is_named: bool = False) -> bool:
@@ -158,43 +153,15 @@ def _names_in(value: Any) -> dict[int, str] | None:
     return None
 
 
-def _class_names(table: kdkit.Table, is_named: bool) -> dict[int, str] | None:
-    """None unless it is a class list: names alone, or the numbers from 0 or 1 in order, each with a name of its own."""
-    columns = [table.column(position) for position in range(len(table.rows[0]))]
-    if len(columns) == 1:
-        return dict(enumerate(columns[0]))
-    if (turkish := table.find(["tr"])) is not None:  # AUTSL's list has English names too
-        columns.insert(0, columns.pop(turkish))
-    counted = [sorted(map(as_number, column), key=lambda n: -1 if n is None else n) for column in columns]
-    numbers = next(
-        (c for c, n in zip(columns, counted, strict=True) if n in (list(range(len(c))), list(range(1, len(c) + 1)))),
-        None,
-    )
-    words = next(
-        (
-            column
-            for column in columns
-            if all(column) and sum(as_number(cell) is None for cell in column) > len(column) / 2
-        ),
-        None,
-    )
-    lists_clips = (
-        table.find(
-            [name for name in (*FILE_COLUMNS, *SIGNER_COLUMNS, *kdkit.SPLIT_COLUMNS) if name not in ("id", "name")]
-        )
-        is not None
-    )
-    if numbers is None or words is None or lists_clips or len(set(words)) < 0.9 * len(words):
-        return None
-    could_list_clips = table.find(["id"]) is not None if table.header else numbers is not columns[0]
-    if could_list_clips and not (is_named or re.search("class|map|names|vocab", _file(table.origin))):
-        return None  # one clip of each class
-    return {as_number(number) or 0: name for number, name in zip(numbers, words, strict=True)}
-
-
-def as_number(cell: str) -> int | None:
-    whole = kdkit.as_label(cell)
-    return int(whole) if whole.isdecimal() and len(whole) < 10 else None
+def _lists_clips(table: kdkit.Table) -> bool:
+    """Even if its rows are numbered as a class list's are, since it may have one clip of each class."""
+    if table.find({*FILE_COLUMNS, *SIGNER_COLUMNS, *kdkit.SPLIT_COLUMNS} - {"id", "name"}) is not None:
+        return True
+    if re.search("class|map|names|vocab", _file(table.origin)):
+        return False
+    if table.header:
+        return table.find(["id"]) is not None
+    return len(table.rows[0]) > 1 and None in map(kdkit.as_whole_number, table.column(0))
 
 
 def _label_rows(table: kdkit.Table, file_column: str | None, label_column: str | None) -> list[Label]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import kdkit
 from kdkit_skeleton.reading.folders import FolderLevels
-from kdkit_skeleton.reading.labels import Label, Labels, as_number
+from kdkit_skeleton.reading.labels import Label, Labels
 from kdkit_skeleton.reading.options import FileOptions
 
 USUAL_SIGNER_PATTERN = r"signer[_-]?(\d+)"
@@ -63,7 +63,9 @@ def match(entries: list[Entry], labels: Labels, unreadable: list[str], options: 
         elif entry.signer is None and options.signer_pattern:
             matched.faults.append(f"{entry.id}: data.signer_pattern finds no signer in this path")
         if entry.signer:
-            entry.signer = entry.signer.casefold() if (number := as_number(entry.signer)) is None else str(number)
+            entry.signer = (
+                entry.signer.casefold() if (number := kdkit.as_whole_number(entry.signer)) is None else str(number)
+            )
     _number_classes(entries, labels, matched)
     return matched
 
@@ -76,7 +78,7 @@ def _endings(name: str) -> list[str]:
     """Without extensions, and then without ever more of its folders. A spreadsheet may have dropped leading zeros."""
     *folders, file = name.replace("\\", "/").removeprefix("./").casefold().split("/")
     file = _DECORATIONS.sub("", file)
-    parts = [*folders, file if (number := as_number(file)) is None else str(number)]
+    parts = [*folders, file if (number := kdkit.as_whole_number(file)) is None else str(number)]
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
@@ -101,7 +103,7 @@ def _apply_rows(entries: list[Entry], rows: list[Label], matched: Matched) -> No
         elif _contradict(earlier := given.setdefault(found[0].id, row), row):
             matched.faults.append(f"{row.where}: {row.clip} has another label or split in {earlier.where}")
         else:
-            entry, numbers = found[0], [as_number(label or "") for label in (found[0].label, row.label)]
+            entry, numbers = found[0], [kdkit.as_whole_number(label or "") for label in (found[0].label, row.label)]
             if None not in numbers and numbers[0] != numbers[1]:
                 matched.faults.append(
                     f"{row.where}: {row.clip} is class {row.label} here, and {entry.label} in its own file"
@@ -125,8 +127,8 @@ def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> N
         )
     listed = dict(lists.pop()) if lists else {}
     known: dict[str, Any] = {}
-    if used and all(as_number(label) is not None for label in used):
-        known = {label: number for label in used if (number := as_number(label)) in listed or not listed}
+    if used and all(kdkit.as_whole_number(label) is not None for label in used):
+        known = {label: number for label in used if (number := kdkit.as_whole_number(label)) in listed or not listed}
         repeats, highest = Counter(listed.values()), max(known.values(), default=-1)
         names = {
             n: f"{listed[n]} ({n})" if repeats.get(listed.get(n, ""), 0) > 1 else listed.get(n, str(n))

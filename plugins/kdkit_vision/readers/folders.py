@@ -36,6 +36,9 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
     ]
     chosen = [split if by_split and split in ("val", "test") else "train" for split in splits]
     _require_one_vocabulary(tree, targets, chosen)
+    left_out = files_left_out(tree, names)
+    if labelled and not any(targets) and not by_split and (only := posixpath.dirname(names[0])):
+        left_out += (f"All images lie in {only}/, which is no class by itself. For one class, use test/{only}/.",)
     return Listing(
         str(tree.path),
         names,
@@ -44,7 +47,7 @@ def list_folders(tree: kdkit.FileTree, labelled: bool) -> Listing:
         lambda row: kdkit.read_pixels(io.BytesIO(tree.read(names[row]))),
         sorted(filter(None, set(targets))),  # as torchvision's ImageFolder has them, with 10 before 2
         reads_in_any_order=tree.reads_in_any_order,
-        left_out=files_left_out(tree, names),
+        left_out=left_out,
     )
 
 

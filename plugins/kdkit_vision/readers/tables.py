@@ -4,7 +4,6 @@ import io
 import posixpath
 import re
 from collections import Counter, defaultdict
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +75,8 @@ def list_table(
         targets = [name or None for name in kdkit.spelt_alike([target or "" for target in targets])]
         if cell := kdkit.several_labels(filter(None, targets)):
             raise SeveralLabels(
-                f"{table.origin} has several labels in one cell, such as '{cell}'; set `task: multilabel`"
+                f"{table.origin} has several labels in one cell, such as '{cell}'; set `task: multilabel`, "
+                "or join the words of one name with `_`"
             )
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise kdkit.KdkitError(f"{table.origin} lists these images more than once: {kdkit.first_few(repeated)}")
@@ -103,18 +103,9 @@ def list_table(
 
 def _read(files: kdkit.FileTree, name: str, known: list[str]) -> kdkit.Table:
     table = kdkit.read_table(files.read(name), files.where(name), [*kdkit.FILE_COLUMNS, *kdkit.LABEL_COLUMNS, *known])
-    if table.header or not table.rows or len(table.rows[0]) > 1:
-        return table
-    # As in `cats/tom 1.jpg 3`, where a space follows the file's extension.
-    extension = "|".join(map(re.escape, kdkit.IMAGE_EXTENSIONS))
-    pairs = [re.fullmatch(rf"(.+?(?:{extension})) +(.+)", row[0], re.IGNORECASE) for row in table.rows]
-    if not any(pairs):
-        turned = [re.fullmatch(rf"(\d+) +(.+(?:{extension}))", row[0], re.IGNORECASE) for row in table.rows]
-        has_label_first = all(turned) and not files.has(posixpath.join(posixpath.dirname(name), table.rows[0][0]))
-        return replace(table, rows=[[pair[2], pair[1]] for pair in turned if pair]) if has_label_first else table
-    return replace(
-        table, rows=[list(pair.groups()) if pair else [row[0], ""] for pair, row in zip(pairs, table.rows, strict=True)]
-    )
+    first = table.rows[0][0] if table.rows else ""
+    is_one_name = files.has(posixpath.join(posixpath.dirname(name), first))  # such as `1 tom.jpg`
+    return table if is_one_name and first[:1].isdecimal() else table.split_at_spaces(kdkit.IMAGE_EXTENSIONS)
 
 
 def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str, split: str | None) -> list[str]:
@@ -129,7 +120,7 @@ def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str
         for other in () if by_ending else files.names:
             for ending in _endings(other) if other.lower().endswith(kdkit.IMAGE_EXTENSIONS) else ():
                 by_ending[ending].append(other)
-        matches = by_ending[given.lower()]
+        matches = by_ending[given.lower()] or by_ending[f"/{kdkit.as_whole_number(given)}"]
         matches = [m for m in matches if split and split in map(kdkit.split_in_name, m.split("/")[:-1])] or matches
         found += matches[:1]
         if len(matches) != 1:
@@ -148,7 +139,9 @@ def _located(table: kdkit.Table, column: int, files: kdkit.FileTree, folder: str
 def _endings(name: str) -> set[str]:
     parts = name.lower().split("/")
     whole = {"/".join(parts[start:]) for start in range(len(parts))}
-    return whole | {posixpath.splitext(ending)[0] for ending in whole}
+    # A spreadsheet drops an id's leading zeros. The slash keeps the number apart from the names as they are.
+    number = kdkit.as_whole_number(posixpath.splitext(parts[-1])[0])
+    return whole | {posixpath.splitext(ending)[0] for ending in whole} | (set() if number is None else {f"/{number}"})
 
 
 def _targets(

@@ -13,6 +13,7 @@ from .orders import Hints
 
 TABLE_EXTENSIONS = (".csv", ".tsv", ".txt")
 MOST_TABLE_BYTES = 2**28
+MOST_TITLE_LINES = 4
 _BYTES_JUDGED = 2**18
 # Tables of labels have numbers too, such as a box's two corners or a range of frames.
 FEWEST_POINTS, FEWEST_BARE_COLUMNS, FEWEST_NAMED_COLUMNS = 3, 6, 30
@@ -36,7 +37,7 @@ Rows = List[List[str]]
 def holds_a_clip(content: bytes) -> bool:
     """Rather than labels. Judged on its first two rows."""
     try:
-        rows = _rows(b"\n".join(content[:_BYTES_JUDGED].strip().splitlines()[:2]))
+        rows = _rows(b"\n".join(content[:_BYTES_JUDGED].strip().splitlines()[: MOST_TITLE_LINES + 2]))[:2]
     except ValueError:
         return False
     if not rows or all(map(_is_number, rows[0])):
@@ -88,13 +89,20 @@ def from_table(content: bytes, hints: Hints) -> Clip:
 def _rows(content: bytes) -> Rows:
     try:
         text = content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig").strip("\r\n")
-        first = text.partition("\n")[0]
-        separator = next((mark for mark in "\t;|," if mark in first), " ")
+        widest = max(text.split("\n", MOST_TITLE_LINES + 1)[: MOST_TITLE_LINES + 1], key=len)
+        separator = next((mark for mark in "\t;|," if mark in widest), " ")
         reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         rows = [[cell.strip() for cell in row] for row in reader if row]
     except (UnicodeDecodeError, csv.Error) as error:
         raise ValueError("it cannot be read as a table in UTF-8: {}".format(error)) from None
-    return rows
+    titles = 0
+    # A title has a few words and no more; a row of numbers alone, even an empty one, is a frame.
+    for number, row in enumerate(rows[:MOST_TITLE_LINES]):
+        filled = [cell for cell in row if cell]
+        if filled and (all(map(_is_number, filled)) or 2 * len(filled) >= len(rows[-1])):
+            break
+        titles = number + 1 if filled or titles else 0
+    return rows[titles:]
 
 
 def _plain(name: str) -> str:
