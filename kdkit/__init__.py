@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from kdkit.arrays import read_npz as read_npz
+    from kdkit.class_lists import classes_in_json as classes_in_json
     from kdkit.class_lists import numbered_classes as numbered_classes
     from kdkit.class_lists import read_class_list as read_class_list
     from kdkit.class_lists import read_names as read_names
@@ -119,7 +120,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "arrays": ["read_npz"],
-    "class_lists": ["numbered_classes", "read_class_list", "read_names"],
+    "class_lists": ["classes_in_json", "numbered_classes", "read_class_list", "read_names"],
     "deployment.export": ["Export"],
     "deployment.made_up": ["made_up_image"],
     "edge.images": ["IMAGE_EXTENSIONS", "as_rgb", "decode_image", "read_pixels"],

@@ -16,6 +16,9 @@ _STORAGE_TYPES = {
     "ComplexFloatStorage": torch.complex64,
     "ComplexDoubleStorage": torch.complex128,
     "UntypedStorage": torch.uint8,
+    # A quantised tensor is passed over, but its bytes must be counted.
+    **dict.fromkeys(("QInt8Storage", "QUInt8Storage", "QUInt4x2Storage"), torch.uint8),
+    "QInt32Storage": torch.int32,
     "ByteStorage": torch.uint8,
     "CharStorage": torch.int8,
 }
@@ -80,7 +83,13 @@ class _TensorUnpickler(pickle._Unpickler):
         self._bytes_left = most_bytes
         self.storages: dict[str, Tensor] = {}
 
-    def persistent_load(self, reference: Any) -> Tensor:
+    def load(self) -> Any:
+        self.memo: dict[int, Any] = {}  # each pickle of the older format numbers its objects afresh
+        return super().load()
+
+    def persistent_load(self, reference: Any) -> Any:
+        if reference[0] == "module":  # the older format keeps a module's source beside its class
+            return reference[1]
         _, dtype, key, _, count, *view = reference
         if key not in self.storages:
             if (left := self._bytes_left - count * dtype.itemsize) < 0:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -105,6 +106,8 @@ def _chosen(states: dict[str, Weights], key: str | None, path: Path) -> Weights:
         warn_once(
             f"{path}: the weights under '{taken}' are used; `checkpoint_key` chooses {first_few(others)} instead."
         )
+    elif "ema" in re.split(r"[\W_]", taken.lower()):
+        warn_once(f"{path}: the averaged weights under '{taken}' are used, since it has no other state dict.")
     return states[taken]
 
 

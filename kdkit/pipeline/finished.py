@@ -65,7 +65,9 @@ def evaluate(
     saved.require_same_answers()
     task, filled = saved.task(samples), [split for split in SPLITS if len(samples.rows[split])]
     if not splits and not {"val", "test"} & set(filled):
-        raise KdkitError("the run was trained on every sample of this data, so none can be scored as held out")
+        raise KdkitError(
+            "no sample of this data is held out: the run was trained on each, or the data puts it in train"
+        )
     if task.learns_from_labels and not samples.has_labels:
         raise KdkitError(" ".join(["this data has no labels to score against.", *samples.source.caveats(samples.rows)]))
     for split in set(splits) - set(filled):

@@ -13,6 +13,7 @@ from kdkit.files import replacing, write_arrays
 from kdkit.interfaces.data_source import Samples
 from kdkit.pipeline.run_folder import SAMPLES, RunFolder
 from kdkit.pipeline.splits import HELD_OUT, SPLITS
+from kdkit.progress import warn_once
 
 SKETCH_SIZE = 256
 
@@ -87,7 +88,13 @@ class StoredSplits:
         )
         contents, seen = samples.contents.tolist(), self.seen
         found[_among(identities, seen) | _among(contents, seen)] = "train"
-        return np.where(found == "", self._by_id(samples, found, same_source), found)
+        by_id = self._by_id(samples, found, same_source)
+        if not same_source and (count := ((found == "") & (by_id == "train")).sum()):
+            warn_once(
+                f"{count} samples are not scored: their contents are new, but they have the ids of training samples. "
+                "If they are other recordings, give them other names."
+            )
+        return np.where(found == "", by_id, found)
 
     def _by_id(self, samples: Samples, found: np.ndarray, same_source: bool) -> np.ndarray:
         position = {name: row for row, name in enumerate(self.ids)}

@@ -1,6 +1,7 @@
 """Keypoint clips from files."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from kdkit_skeleton.reading.packing import lists_clips, open_tree, pack
 from kdkit_skeleton.report import findings, read_for_a_look
 from kdkit_skeleton.signs import SignSource
 from kdkit_skeleton.source import ClipSource
+
+_SEVERAL_NUMBERS = re.compile(r"\d+( \d+)+")
 
 
 class FromFiles(ClipSource):
@@ -51,6 +54,11 @@ class FromFiles(ClipSource):
             raise kdkit.KdkitError(
                 f"none of the {len(clips.ids)} clips in {options.path} has a label, such as {clips.ids[0]}. "
                 "Put them in a folder for each class, or name a table or WLASL's JSON with data.labels"
+            )
+        if workspace.task_kind == "classes" and (name := next(filter(_SEVERAL_NUMBERS.fullmatch, clips.classes), None)):
+            raise kdkit.KdkitError(
+                f"a clip in {options.path} has the label '{name}', which is several numbers. "
+                "A list has a clip and one label on each line; remove any other column, such as a count of frames"
             )
         self._part_order = report.get("part_order")
         for line in findings(clips, report, options.unlabelled):

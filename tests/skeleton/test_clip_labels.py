@@ -417,3 +417,15 @@ def test_one_signer_is_one_however_it_is_written_and_an_empty_numbered_clip_is_n
     assert len(set(open_source("clips").samples.groups)) == 2
     np.save(f"clips/{IDS[0]}.npy", np.array([]))
     assert f"{IDS[0]}.npy: it has 0 frames" in refusal(recipe())
+
+
+def test_a_title_never_shifts_the_names_of_a_class_list():
+    in_folders("0", "1")
+    write("clips/lengths.csv", "0/clip.npy,20\n1/clip.npy,21")
+    write("clips/classes.txt", "ASL signs\nbook\ndrink")
+    assert "If 'ASL signs' is a title, remove it" in refusal(recipe())
+    write("clips/classes.txt", "class\nbook\ndrink\nunused")
+    assert labelled() == [("book", "train"), ("drink", "train")]
+    write("clips/train.txt", "0/clip.npy 20 0\n1/clip.npy 21 1")
+    Path("clips/classes.txt").unlink()
+    assert "several numbers" in refusal(recipe())

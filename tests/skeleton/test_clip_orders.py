@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from kdkit_skeleton.edge import Preparer, formats
+from kdkit_skeleton.edge.formats.arrays import interpret
 from kdkit_skeleton.edge.formats.joints import H36M17, HANDS, NTU25, POSE, RIGHT_HAND, expanded
 from support.clip_files import openhands
 from support.clips import inputs, open_source, pack
-from support.runs import alone, refusal
+from support.runs import alone, refusal, shared
 
 USUAL = ("pose", "left_hand", "right_hand")
 HANDS_FIRST = ("left_hand", "right_hand", "pose")
@@ -225,3 +226,19 @@ def test_a_faulty_table_says_why(column, cells, cause):
     header, rows = [f"{axis}{n}" for n in range(42) for axis in "xyz"], flat(person(frames=3), HANDS)
     with pytest.raises(ValueError, match=cause):
         write_table([column, *header], [[cell, *row] for cell, row in zip(cells, rows, strict=True)])
+
+
+def test_real_rows_with_every_x_first_are_refused_and_a_mask_marks_missing_points():
+    packed = np.load(shared("data/include50/clips.npz"))
+    hints = {"source": packed["joints"].tolist()}
+    refused = 0
+    for clip in np.split(packed["keypoints"][..., :2], np.cumsum(packed["lengths"]))[:400:10]:
+        assert interpret(clip.reshape(len(clip), -1), hints)["joints"] == hints["source"]
+        try:
+            interpret(clip.swapaxes(1, 2).reshape(len(clip), -1), hints)
+        except ValueError as error:
+            refused += "every x before any y" in str(error)
+    assert refused >= 36  # of 40: a clip that shows too little of the hands cannot be judged
+    masked = np.ma.masked_array(clip)
+    masked[:, 0] = np.ma.masked
+    assert np.isnan(np.asarray(interpret(masked, hints)["keypoints"])[:, 0]).all()

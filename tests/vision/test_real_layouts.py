@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import json
 import struct
 import zlib
 from collections import defaultdict, deque
@@ -14,7 +15,7 @@ from PIL import Image
 
 import kdkit
 from support import own_code
-from support.runs import TINY_RESNET, on_points, own, refusal
+from support.runs import TINY_RESNET, on_points, own, plan_of, refusal
 
 
 def write_images(names, shape=(8, 8, 3)):
@@ -121,6 +122,15 @@ def test_an_input_of_two_sides_is_the_whole_image_resized_as_pillow_does(shape, 
     "lines",
     [
         ["class", "b", "a", "c"],
+        ["# one on each line", "b", "a", "c"],
+        ["0", "b", "a", "c"],
+        ["{0: 'b',", " 1: 'a',", " 2: 'c'}"],
+        ["1 - b", "2 - a", "3 - c"],
+        ["sign_name", "b", "a", "c"],
+        [",class_id,name", "0,1,a", "1,0,b", "2,2,c"],
+        [",number,name", "0,1,a", "1,0,b", "2,2,c"],
+        ["id,name", "0,b", "4,a", "9,c"],
+        ["name,count", "b,10", "a,10", "c,7"],
         ["My classes", "", "Label", "b", "a", "c"],
         ["0,b,red", "1,a,red", "2,c,blue"],
         ["0 b", "1 a", "2 c"],
@@ -142,6 +152,31 @@ def test_a_class_list_keeps_commas_in_names_and_refuses_a_doubtful_first_line():
         kdkit.read_names(Path("names.txt"))
     Path("names.txt").write_text("class\nname\nbook", encoding="utf-8")
     assert kdkit.read_names(Path("names.txt")) == ["name", "book"]
+
+
+@pytest.mark.parametrize("names", [["thank you", "class", "book"], ["fist", "palm", "1 finger", "2 fingers"]])
+def test_no_class_is_taken_for_a_title(names):
+    Path("names.txt").write_text("\n".join(names), encoding="utf-8")
+    Path("names.json").write_text(json.dumps({name: n for n, name in enumerate(names)}, sort_keys=True), "utf-8")
+    assert kdkit.read_names(Path("names.txt")) == kdkit.read_names(Path("names.json")) == names
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("['0', '2']", "[]", "['1']"),
+        ("['0' '2']", "[]", "['1']"),
+        ("('0', '2')", "()", "('1',)"),
+        ("[0 2]", "set()", "{1}"),
+        ("[1, 0, 1]", "[0, 0, 0]", "[0, 1, 0]"),
+        ("[1. 0. 1.]", "[0. 0. 0.]", "[0. 1. 0.]"),
+    ],
+)
+def test_several_labels_in_a_cell_are_read_as_python_prints_them(cells):
+    write_images(NAMES)
+    write_table("labels.csv", ["path,labels", *(f'{name},"{cells[n % 3]}"' for n, name in enumerate(NAMES))])
+    source = plan_of(recipe() | {"task": "multilabel"}).data.source
+    assert source.samples.targets.tolist() == [[1, 0, 1], [0, 0, 0], [0, 1, 0]] * 2
 
 
 def test_ids_that_lost_their_zeros_find_their_images_and_spaces_may_part_labels():
@@ -173,7 +208,7 @@ class Settings(dict):
     pass
 
 
-@pytest.mark.parametrize(("is_zip", "protocol"), [(True, 2), (True, 5), (False, 2)])
+@pytest.mark.parametrize(("is_zip", "protocol"), [(True, 2), (True, 5), (False, 2), (False, 4)])
 def test_a_checkpoint_with_averaged_weights_counters_and_objects(is_zip, protocol):
     plain, averaged = own_code.oracle((1, 2, 0)).state_dict(), own_code.oracle().state_dict()
     averaged["1.weight"] = torch.cat([torch.ones(3, 2), averaged["1.weight"]], 1)[:, 2:]  # a view of a larger storage
@@ -184,6 +219,7 @@ def test_a_checkpoint_with_averaged_weights_counters_and_objects(is_zip, protoco
         "hyper_parameters": Settings(lr={1}),
         "on": torch.device("cpu"),
     }
+    saved["criterion"] = torch.nn.CrossEntropyLoss(torch.ones(3))
     torch.save(saved, "saved.pth", pickle_protocol=protocol, _use_new_zipfile_serialization=is_zip)
     assert (teacher_score(), teacher_score(checkpoint_key="ema.module")) == (0, 1)
     assert "ema.module" in refusal(

@@ -55,6 +55,8 @@ class Labels:
     rows: list[Label] = field(default_factory=list)
     class_names: dict[str, dict[int, str]] = field(default_factory=dict)
     """By the file that gives them."""
+    bare_class_lists: set[str] = field(default_factory=set)
+    """Those with neither numbers nor a header, whose first line may therefore be a title."""
     class_order: list[str] = field(default_factory=list)
     """For classes that a file names in an order of its own."""
     json_files: list[str] = field(default_factory=list)
@@ -64,7 +66,7 @@ class Labels:
     def add_table(self, content: bytes, origin: str, as_class_names: bool = False) -> bool:
         """False for a list of lines that its name does not mark as classes or as one split's clips."""
         if as_class_names:
-            self.class_names[origin] = kdkit.read_class_list(content, origin)
+            self._add_class_list(content, origin)
             return True
         named = [name for name in (self.file_column, self.label_column) if name]
         usual = {*FILE_COLUMNS, *LABEL_COLUMNS, "index"} - _ALSO_SIGNS
@@ -75,15 +77,21 @@ class Labels:
         has_the_named = bool(named) and all(table.find([name]) is not None for name in named)
         if not has_the_named and not _lists_clips(table) and (names := kdkit.numbered_classes(content, origin)):
             self.class_names[origin] = names
-        elif len(table.rows[0]) > 1:
+        elif len(table.rows[0]) > 1 and not ("class" in _file(origin) and table.rows[0][0].lower() == "name"):
             self.rows += _label_rows(table, self.file_column, self.label_column)
         elif _CLASS_LIST.search(_file(origin)):
-            self.class_names[origin] = kdkit.read_class_list(content, origin)
+            self._add_class_list(content, origin)
         elif split := kdkit.split_in_name(origin):
             self.rows += [Label(row[0], "", split, None, origin) for row in table.rows]
         else:
             return False
         return True
+
+    def _add_class_list(self, content: bytes, origin: str) -> None:
+        self.class_names[origin] = names = kdkit.read_class_list(content, origin)
+        first = content.decode("utf-8-sig").strip().partition("\n")[0]
+        if names.get(0) == first.strip(" \r\t,;|\"'"):
+            self.bare_class_lists.add(origin)
 
     def add_document(self, value: Any, origin: str, is_named: bool = False) -> bool:
         """False if it is neither labels nor a class list."""
@@ -111,7 +119,7 @@ class Labels:
                     Label(clip, str(int(e["action"][0])), _split(e.get("subset"), origin), None, origin)
                     for clip, e in value.items()
                 ]
-            elif (names := _names_in(value)) is not None:
+            elif (names := kdkit.classes_in_json(value)) is not None:
                 self.class_names[origin] = names
                 return True
             elif isinstance(value, dict) and isinstance(first, str | int) and (is_named or "label" in _file(origin)):
@@ -140,17 +148,6 @@ def _split(word: Any, origin: str) -> str | None:
     if word is not None and kdkit.split_named(str(word)) is None:
         raise kdkit.KdkitError(f"{origin}: a split is train, val or test, not '{word}'")
     return word and kdkit.split_named(str(word))
-
-
-def _names_in(value: Any) -> dict[int, str] | None:
-    if isinstance(value, list) and value and all(isinstance(name, str) for name in value):
-        return dict(enumerate(value))
-    if isinstance(value, dict) and value:
-        if all(type(number) is int for number in value.values()) and sorted(value.values()) == list(range(len(value))):
-            return {number: name for name, number in value.items()}
-        if all(str(key).isdecimal() and isinstance(name, str) for key, name in value.items()):
-            return {int(number): name for number, name in value.items()}
-    return None
 
 
 def _lists_clips(table: kdkit.Table) -> bool:

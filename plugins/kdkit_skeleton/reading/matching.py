@@ -117,6 +117,15 @@ def _contradict(one: Label, other: Label) -> bool:
     return any(a and b and a != b for a, b in ((one.label, other.label), (one.split, other.split)))
 
 
+def _refuse_a_title(names: list[str], used: set[int], origin: str) -> None:
+    """A title and a header would shift every name, and leave the last one or two without clips."""
+    if used == set(range(len(used))) and len(names) - len(used) in (1, 2):
+        kdkit.refuse_idle_option(
+            f"{origin} has {len(names)} lines, and the labels use {len(used)}. If '{names[0]}' is a title, remove it. "
+            "If it is the first class, put `class` on a line above it"
+        )
+
+
 def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> None:
     """Classes come from the label files rather than the clips at hand, so that missing clips renumber nothing."""
     used = {entry.label for entry in entries if entry.label} | {row.label for row in labels.rows if row.label}
@@ -130,6 +139,8 @@ def _number_classes(entries: list[Entry], labels: Labels, matched: Matched) -> N
     if used and all(kdkit.as_whole_number(label) is not None for label in used):
         known = {label: number for label in used if (number := kdkit.as_whole_number(label)) in listed or not listed}
         repeats, highest = Counter(listed.values()), max(known.values(), default=-1)
+        if labels.bare_class_lists & labels.class_names.keys():
+            _refuse_a_title(list(listed.values()), set(known.values()), kdkit.first_few(labels.class_names))
         names = {
             n: f"{listed[n]} ({n})" if repeats.get(listed.get(n, ""), 0) > 1 else listed.get(n, str(n))
             for n in [n for n in listed if n <= highest] or known.values()

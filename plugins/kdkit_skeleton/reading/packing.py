@@ -20,7 +20,9 @@ from kdkit_skeleton.reading.options import FileOptions
 from kdkit_skeleton.reading.videos import Extraction
 from kdkit_skeleton.reading.writer import Writer
 
-_NOT_LABELS = re.compile("^(readme|licen[cs]e|requirements|source|missing)[.]|pseudo|train_val")
+_NOT_LABELS = re.compile(
+    "^(readme|licen[cs]e|requirements|source|missing|lengths?|durations?|(num_?)?frames|fps)[.]|pseudo|train_val"
+)
 _REPLACED = "Not read, since the recipe names other labels or classes"
 
 
@@ -205,6 +207,7 @@ def _merge(found: Labels, labels: Labels, options: FileOptions) -> bool:
         labels.class_order = labels.class_order or found.class_order
     if not options.class_names:
         labels.class_names |= found.class_names
+        labels.bare_class_lists |= found.bare_class_lists
     return bool((takes_rows and found.rows) or (found.class_names and not options.class_names))
 
 

@@ -199,13 +199,13 @@ def _label_columns(table: kdkit.Table, file_column: int, labels: list[str] | Non
 def _as_flags(cells: list[Any], splits: list[str], separator: str | None, origin: str) -> tuple[list[Any], list[str]]:
     """From lists of labels in one cell. An empty cell means that none applies, unless its whole split is empty."""
     filled = {split for cell, split in zip(cells, splits, strict=True) if cell}
+    if (vectors := _as_vectors(cells)) is not None:
+        return vectors, list(map(str, range(max(len(flags or ()) for flags in vectors))))
     spaced = next((cell for cell in cells if cell and " " in cell), None)
-    if spaced and not separator and not any(re.search(r"[;|,\[]", cell or "") for cell in cells):
+    if spaced and not separator and not any(re.search(r"[;|,]|^[\[({]", cell or "") for cell in cells):
         raise kdkit.KdkitError(f"{origin}: '{spaced}' could be one label or several; set data.separator to ' ' or ';'")
     lists = [
-        {name.strip(" []'\"") for name in re.split(re.escape(separator) if separator else "[;|,]", cell)} - {""}
-        if cell is not None and split in filled
-        else None
+        set(_listed_in(cell, separator)) if cell is not None and split in filled else None
         for cell, split in zip(cells, splits, strict=True)
     ]
     every = [name for names in lists for name in sorted(names or ())]
@@ -213,6 +213,28 @@ def _as_flags(cells: list[Any], splits: list[str], separator: str | None, origin
     classes = kdkit.in_natural_order(list(set(usual.values()) - {""}))
     spelt = [None if names is None else {usual[name] for name in names} for names in lists]
     return [None if names is None else [name in names for name in classes] for names in spelt], classes
+
+
+def _listed_in(cell: str, separator: str | None) -> list[str]:
+    """Also as Python and NumPy print them: `['a', 'b']`, `('a',)`, `['a' 'b']`, `[1 3]` and `set()`."""
+    if printed := re.fullmatch(r"(?:set)?[\[({](.*)[\])}]", cell, re.DOTALL):
+        cell = printed[1]
+        if quoted := re.findall(r"""(['"])(.*?)\1""", cell):
+            return [name for _, name in quoted]
+        if re.fullmatch(r"[\d.\s]*", cell):
+            return cell.split()
+    names = (name.strip(" '\"") for name in re.split(re.escape(separator) if separator else "[;|,]", cell))
+    return list(filter(None, names))
+
+
+def _as_vectors(cells: list[Any]) -> list[list[bool] | None] | None:
+    """From cells such as `[0, 1, 1]`, with a flag for each label. A list of labels would repeat none."""
+    rows = [re.findall(r"[^\s,;|\[\]()]+", (cell or "").lower()) for cell in cells]
+    if not all(re.fullmatch(r"[01](\.0*)?|true|false", value) for row in rows for value in row):
+        return None
+    if len({len(row) for row in rows if row}) != 1 or all(len(set(row)) == len(row) for row in rows):
+        return None
+    return [[value[0] in "1t" for value in row] or None for row in rows]
 
 
 def has_label_column(tree: kdkit.FileTree, name: str) -> bool:

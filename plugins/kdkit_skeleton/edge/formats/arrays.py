@@ -64,7 +64,7 @@ def as_numbers(value: Any) -> np.ndarray:
         raise ValueError("a clip holds numbers alone, as many in every frame") from None
     if array.dtype.kind not in "fiu":
         raise ValueError("a clip holds numbers alone, not {}".format(array.dtype))
-    return array
+    return np.ma.filled(array.astype(float), np.nan) if isinstance(array, np.ma.MaskedArray) else array
 
 
 def interpret(value: Any, hints: Hints) -> Clip:

@@ -17,6 +17,7 @@ Order = Tuple[str, ...]
 CLEARLY_BETTER = 0.5  # the best order's misfit, over the next one's
 _MEDIAPIPE = {75: "MediaPipe's pose and hands", 543: "MediaPipe Holistic", 553: "MediaPipe Holistic"}
 _FLAT = {42: [21], 63: [21], 84: [42, 21], 99: [33], 126: [42], 132: [33]}
+_BY_AXIS = "its rows seem to have every x before any y. Save the values point by point"
 _HOW_TO_NAME = "such as [left_hand, right_hand, left_shoulder, right_shoulder, 12], where a number passes over points"
 
 
@@ -73,10 +74,7 @@ def unflatten(rows: np.ndarray, hints: Hints) -> Tuple[np.ndarray, Naming]:
     if named and width in [len(named) * step for step in steps]:
         counts = [len(named)]
         if len(steps) > 1 and not body.repeats_every(rows, width // len(named)):
-            raise ValueError(
-                "its rows seem to have every x before any y. Save the values point by point; if they are so already, "
-                "say so with `data.channels`"
-            )
+            raise ValueError(_BY_AXIS + "; if they are so already, say so with `data.channels`")
     elif named and not in_bundle(hints):
         raise ValueError(
             "its rows have {} values, and `data.joints` names {} points of {} values each".format(
@@ -98,10 +96,26 @@ def unflatten(rows: np.ndarray, hints: Hints) -> Tuple[np.ndarray, Naming]:
                 width, "such as [ntu25, 25] for the first of NTU's two people" if width == 150 else _HOW_TO_NAME
             )
         )
+    if len(rows) > 1 and _fits_better_by_axis(rows, counts[0]):  # too slow for each frame of a stream
+        raise ValueError(_BY_AXIS)
     points = rows.reshape(len(rows), counts[0], -1)
     if width == 132 and counts[0] == 33 and not channels:
         points = _with_visibility(rows, known.POSE)
     return points, name_joints(points, hints)
+
+
+def _fits_better_by_axis(rows: np.ndarray, count: int) -> bool:
+    """Whether the hands lie nearer the arms if a row has every x first than if it runs point by point."""
+    frames, step = body.fullest_frames(rows), rows.shape[1] // count
+    by_axis = frames.reshape(len(frames), step, count).swapaxes(1, 2).reshape(frames.shape)
+    least = min((_misfit(by_axis, order, step, step) for order in _orders(count)), default=body.NO_BODY)
+    return least < body.NO_HAND_ON_AN_ARM and all(least < _misfit(frames, o, step, step) for o in _orders(count))
+
+
+def _misfit(rows: np.ndarray, order: Order, step: int, pose_step: int) -> float:
+    steps = [pose_step if part == "pose" else step for part in order]
+    blocks = np.split(rows, np.cumsum([len(known.PARTS[p]) * s for p, s in zip(order, steps)])[:-1], 1)
+    return body.misfit({p: b.reshape(len(rows), -1, s) for p, b, s in zip(order, blocks, steps)}, order)
 
 
 def _x_and_y(points: np.ndarray, hints: Hints) -> np.ndarray:
@@ -121,9 +135,7 @@ def _by_the_body(count: int, rows: np.ndarray, step: int, pose_step: int, hints:
     """The other clips' order holds unless this one plainly has another, since a clip may show too little to tell."""
 
     def misfit(order: Order) -> float:
-        steps = [pose_step if part == "pose" else step for part in order]
-        blocks = np.split(rows, np.cumsum([len(known.PARTS[p]) * s for p, s in zip(order, steps)])[:-1], 1)
-        return body.misfit({p: b.reshape(len(rows), -1, s) for p, b, s in zip(order, blocks, steps)}, order)
+        return _misfit(rows, order, step, pose_step)
 
     orders = _orders(count)
     usual = [tuple(hints.get("part_order") or ()), _order_of(list(hints.get("source", ())))]
