@@ -60,7 +60,7 @@ class SavedScores(kdkit.Teacher):
                     f"{path} has only values from 0 to 1, in rows that do not add up to 1. "
                     "Say what they are with `values`: logits, probabilities or sigmoid"
                 )
-            elif scores.min() >= 0 and (scores == scores.round()).all():
+            elif _could_be_votes(scores):
                 raise kdkit.KdkitError(
                     f"{path} has only whole numbers, none negative. Say what they are with `values`: "
                     "probabilities for counts of votes, or logits"
@@ -102,6 +102,11 @@ class SavedScores(kdkit.Teacher):
         whole, *shorter = _endings(name)
         found = self._by_ending.get(whole) or next(filter(None, map(self._by_whole.get, shorter)), [])
         return found[0] if len(found) == 1 else None
+
+
+def _could_be_votes(scores: np.ndarray) -> bool:
+    """Rows that all hold the same values only mark a class, however they are read."""
+    return bool(scores.min() >= 0 and (scores == scores.round()).all() and np.ptp(np.sort(scores, 1), axis=0).any())
 
 
 def _endings(name: str) -> list[str]:
