@@ -37,6 +37,8 @@ class DataSpec:
     """What the recipe's `input` block changes of that, for the model that is being built."""
     published: bool = False
     """Whether that model's weights are its library's published ones, or were trained from those by kdkit."""
+    input_lengths: dict[str, list[int]] = field(default_factory=dict)
+    """For a key of `rendering` that may be None, such as `frames`: the input's axis, and its length then."""
 
     @property
     def outputs(self) -> int:
@@ -46,6 +48,12 @@ class DataSpec:
     def needs_full_precision(self) -> bool:
         """Quantities have any scale and offset: bfloat16 would round the year 2003 to 2000."""
         return self.task_kind == "quantities"
+
+    def lengths_trained_on(self, origin: Mapping[str, Any]) -> dict[str, int]:
+        """The rendering that gives trained weights inputs of their own lengths, where this data's would differ."""
+        _, *shape = origin.get("example", {}).get("", [None])
+        axes = self.input_lengths.items()
+        return {key: shape[axis] for key, (axis, usual) in axes if axis < len(shape) and shape[axis] != usual}
 
     def rendering_for(self, native: Mapping[str, Any]) -> dict[str, Any]:
         """For a model whose weights expect `native`, as far as this data can be rendered in those terms."""

@@ -6,12 +6,14 @@ import numpy as np
 import torch
 
 from kdkit.arrays import read_npz
-from kdkit.errors import KdkitError
+from kdkit.errors import KdkitError, first_few
 from kdkit.files import read_json, write_json
 from kdkit.interfaces.networks import Architecture, Network
 from kdkit.pipeline.networks import made_up_batch, seeded
 from kdkit.pipeline.run_folder import SAMPLES, RunFolder
 from kdkit.pipeline.scoring import Exam
+from kdkit.recipe.model import Choice
+from kdkit.store.contents import files_digest
 
 PROBE_SAMPLES, PROBE_VALUES = 8, 64
 # Of the outputs' length. Other processors and library versions stay far below it.
@@ -23,12 +25,29 @@ ADVICE = (
 )
 
 
-def record_code(folder: RunFolder, digest: str, models: dict[str, Network]) -> None:
-    """`digest` covers the source, and `models` are trained ones that the user's code builds."""
+def record_code(folder: RunFolder, digest: str, models: dict[str, Network], loaded: dict[str, Choice]) -> None:
+    """`digest` covers the source, and `models` are trained ones that the user's code builds.
+
+    `loaded` are the teachers whose weights stay outside the run.
+    """
     probes = {
         name: {"example": m.origin["example"], "outputs": _probe(m, m.origin["example"])} for name, m in models.items()
     }
-    write_json(folder.code, {"digest": digest, "probes": probes})
+    files = {name: _files_digest(teacher) for name, teacher in loaded.items()}
+    write_json(folder.code, {"digest": digest, "probes": probes, "files": files})
+
+
+def require_same_files(folder: RunFolder, name: str, teacher: Choice) -> None:
+    recorded = read_json(folder.code).get("files", {}).get(name) if folder.code.is_file() else None
+    if recorded not in (None, _files_digest(teacher)):
+        raise KdkitError(
+            f"{folder.path}: {first_few(map(str, teacher.files()))} has changed since the run, so it is no longer "
+            f"'{name}'. Restore it, or score it as the teacher of a new run"
+        )
+
+
+def _files_digest(teacher: Choice) -> str:
+    return files_digest({str(position): file for position, file in enumerate(teacher.files()) if file.is_file()})
 
 
 def recorded_digest(folder: RunFolder) -> str | None:

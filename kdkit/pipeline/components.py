@@ -1,6 +1,7 @@
 """Single components from their recipe blocks, for use outside a run and by other plugins."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from kdkit.recipe.problems import Problems
 from kdkit.recipe.validation import Checker
 from kdkit.registry import Registry
 from kdkit.store.entries import Store
+from kdkit.weights import read_origin
 
 type Block = str | dict[str, Any]
 
@@ -45,7 +47,10 @@ def parse_options(model: Any, values: dict[str, Any], overrides: Sequence[str]) 
 
 def build_model(block: Block, data: DataSpec) -> Network:
     """The model that a recipe's `student` block describes, with its `checkpoint` if it names one."""
-    return build_network(checked_choice("student", block), data, seed=int(torch.randint(2**31, ()))).eval()
+    choice = checked_choice("student", block)
+    if choice.slot.checkpoint and not data.rendering:  # a model's layers may depend on the size of its inputs
+        data = replace(data, rendering=read_origin(choice.slot.checkpoint).get("rendering", {}))
+    return build_network(choice, data, seed=int(torch.randint(2**31, ()))).eval()
 
 
 def build_task(block: Block, data: DataSpec) -> Task:

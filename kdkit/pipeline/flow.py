@@ -158,7 +158,8 @@ class _Run:
             ):
                 models[model] = plan.teacher(name, weights(model))
         code = [choice.users_code() for choice in (recipe.data, recipe.task, recipe.student)]
-        record_code(self.folder, fingerprint(code), models)
+        loaded = {f"teachers/{name}": teacher for name, teacher in recipe.teachers.items() if not teacher.is_trained}
+        record_code(self.folder, fingerprint(code), models, loaded)
 
     def _deploy_missing(self, result: dict[str, Any]) -> None:
         """One deployer's failure is recorded, and does not stop the others."""

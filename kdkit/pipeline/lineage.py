@@ -53,6 +53,17 @@ class Lineage:
         self._require_unseen(samples, np.concatenate([splits.rows[split] for split in HELD_OUT]))
         return splits
 
+    def require_same_ranges(self, fitted: dict[str, Any]) -> None:
+        """A range that is fitted to the data, such as that of 16-bit pixels, holds for all of a run's models."""
+        for cause, (folder, _) in self._runs.items():
+            for key, earlier in folder.read_record().get("fitted", {}).items():
+                are_ranges = isinstance(earlier, list) and isinstance(fitted.get(key), list)
+                if are_ranges and earlier != fitted[key] and getattr(self._data.options, key) == "auto":
+                    raise KdkitError(
+                        f"{cause}, which had the {key} {earlier}, and this data gets {fitted[key]}. "
+                        f"Set data.{key}: to {earlier}, for that model to see what it was trained on"
+                    )
+
     def _earlier_splits(self, samples: Samples) -> np.ndarray:
         """Each sample's split in those runs, or "". Where they differ, training counts first and testing last."""
         splits = np.full(len(samples.ids), "", "U5")

@@ -58,6 +58,8 @@ def build_network(
     tensors, origin = read_weights(path, None if weights else choice.slot.checkpoint_key) if path else (None, {})
     # Weights mean what they do only for inputs like those that they were trained on.
     asked = {key: value for key, value in origin.get("rendering", {}).items() if key in data.rendering}
+    if choice.is_teacher and not choice.is_trained and weights is None:
+        asked |= data.lengths_trained_on(origin)
     published = origin.get("published", choice.pretrained) if origin or not path else False
     with seeded(seed):
         spec = replace(data, asked=asked | choice.slot.input, published=published)

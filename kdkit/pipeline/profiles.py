@@ -1,19 +1,25 @@
 """What one sample shows of each model: its size, its shapes, its inputs, and how its classes meet the data's."""
 
+import copy
 import re
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+import torch
 
 from kdkit.errors import KdkitError, first_few
 from kdkit.interfaces.networks import Head, Network, Teacher
 from kdkit.interfaces.values import Output, OutputShape
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.measuring import measure
+from kdkit.pipeline.networks import seeded
 from kdkit.pipeline.vocabulary import describe_mismatch, matching_columns
 from kdkit.recipe.model import Choice
 from kdkit.store.fingerprint import fingerprint
 from kdkit.weights import digest_weights
+
+_PROBE_SAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,22 @@ class Profile:
 def profile_student(student: Network, choice: Choice, data: Data) -> tuple[Profile, Output]:
     sample = data.example(student.rendering)
     output, shape, size = measure(student, sample, partial(student, sample))
-    return Profile(
-        size, shape, data.rendered(student.rendering), _own_weights(student, choice), student.files_read()
-    ), output
+    if choice.users_code():
+        _require_repeatable(student, data)
+    own_weights = _own_weights(student, choice, data)
+    return Profile(size, shape, data.rendered(student.rendering), own_weights, student.files_read()), output
+
+
+@torch.no_grad()
+def _require_repeatable(student: Network, data: Data) -> None:
+    samples = data.example(student.rendering, _PROBE_SAMPLES)
+    with seeded(0):
+        first, second = (student(copy.deepcopy(samples)).logits for _ in range(2))
+    if not torch.allclose(first, second, rtol=1e-3, atol=1e-5, equal_nan=True):
+        raise KdkitError(
+            "it gives other outputs for the same inputs in eval mode, so no score of it would hold. "
+            "Does it call `F.dropout` without `training=self.training`?"
+        )
 
 
 def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Output, by_label: bool) -> Profile:
@@ -54,7 +73,7 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
     sample = data.example(teacher.rendering)
     _, shape, size = measure(teacher, sample, partial(teacher.teach, sample, student))
     profile = Profile(
-        size, shape, data.rendered(teacher.rendering), _own_weights(teacher, choice), teacher.files_read()
+        size, shape, data.rendered(teacher.rendering), _own_weights(teacher, choice, data), teacher.files_read()
     )
     if shape.logits is None or choice.slot.features_only:
         return replace(profile, shape=replace(shape, logits=None))
@@ -78,7 +97,13 @@ def profile_teacher(teacher: Teacher, choice: Choice, data: Data, student: Outpu
     return replace(profile, shape=replace(shape, logits=None), why_features_only=reason)
 
 
-def _own_weights(network: Network, choice: Choice) -> str:
+def _own_weights(network: Network, choice: Choice, data: Data) -> str:
     brings_them = choice.pretrained or getattr(network, "kind", None) == "lookup"
     layers = re.sub(r"0x[0-9a-f]+", "", repr(network.bare()))  # without the addresses of any lambdas
-    return fingerprint(layers, brings_them and digest_weights(network), network.output_kind, network.fingerprint())
+    weights: object = brings_them and digest_weights(network)
+    if choice.pretrained and choice.users_code() and next(network.parameters(), None) is None:
+        # It may wrap another runtime, whose files are opened where kdkit cannot see. Its outputs stand for them.
+        with torch.no_grad(), seeded(0):
+            logits = network(data.example(network.rendering, _PROBE_SAMPLES)).logits
+        weights = [weights, None if logits is None else [f"{x:.2e}" for x in logits.flatten()[:256].tolist()]]
+    return fingerprint(layers, weights, network.output_kind, network.fingerprint())

@@ -18,7 +18,7 @@ from kdkit.interfaces.data_source import Samples
 from kdkit.interfaces.networks import Student, Teacher
 from kdkit.interfaces.task import Task
 from kdkit.interfaces.values import Batch, DataSpec, Output
-from kdkit.pipeline.code_record import recorded_digest, require_same_answers, require_same_outputs
+from kdkit.pipeline.code_record import recorded_digest, require_same_answers, require_same_files, require_same_outputs
 from kdkit.pipeline.data import Data
 from kdkit.pipeline.networks import build_network, teacher_seed
 from kdkit.pipeline.run_folder import RunFolder
@@ -105,6 +105,7 @@ class SavedRun:
         if choice.is_teacher:  # the seed also decides whatever random tensors a model keeps outside its weights
             seed = teacher_seed(choice, seed, teachers.index(model.removeprefix("teachers/")))
         if model == INITIAL or model in self.loaded_teachers():
+            require_same_files(self.folder, model, choice)
             return build_network(choice, self.spec, seed, None, example).eval()
         student = self.network() if model.startswith("teachers/") and choice.component.kind == "trainable" else None
         network = build_network(choice, self.spec, seed, self.folder.weights(model), example, student)

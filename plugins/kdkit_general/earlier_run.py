@@ -33,7 +33,7 @@ class EarlierRun(kdkit.Teacher):
         self.head_layer, self.taps = self.model.head_layer, dict(self.model.taps)
         self.ending, self.output_kind = self.model.ending, self.model.output_kind
         self.classes = run.spec.classes if run.choice("task").component.learns_from_labels else []
-        self.rendering = data.rendering_for(self.model.rendering)
+        self.rendering = data.rendering_for(self.model.rendering | data.lengths_trained_on(self.model.origin))
 
     def forward(self, batch: kdkit.Batch) -> kdkit.Output:
         return self.model.forward(batch)

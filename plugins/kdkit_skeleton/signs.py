@@ -1,5 +1,6 @@
 """Clips of one sign each, spread over a fixed number of frames."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -30,6 +31,10 @@ class SignSource(ClipSource):
         frames: Annotated[int, Field(ge=2, le=MOST_FRAMES)] = 32
         """Every clip is resampled to this length."""
         augment: Augment = Augment()
+
+    def __init__(self, options: Any, workspace: kdkit.Workspace) -> None:
+        super().__init__(options, workspace)
+        self.spec = replace(self.spec, input_lengths={"frames": [self.time_axis, self.options.frames]})
 
     def edge(self) -> kdkit.Edge:
         if self.rendering.units != "shoulders":
