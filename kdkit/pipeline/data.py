@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,10 @@ import torch
 from kdkit.errors import KdkitError
 from kdkit.interfaces.data_source import DataSource, Samples, Workspace
 from kdkit.interfaces.task import Task
-from kdkit.interfaces.values import Batch
+from kdkit.interfaces.values import Batch, DataSpec
 from kdkit.maths.draws import Draws
 from kdkit.pipeline.splits import HELD_OUT, Splits, split_for_training, with_fold
+from kdkit.progress import warn_once
 from kdkit.recipe.document import Document
 from kdkit.recipe.model import Choice
 from kdkit.recipe.problems import Problems
@@ -57,7 +58,24 @@ class Data:
         self.split_digest = fingerprint([hashlib.sha256(rows.data).hexdigest() for rows in self.rows.values()])
         viewed = [self.seed, by_label, task.kind, task.views_per_sample]
         self._unrendered = fingerprint(choice.identity(), self.source.contents, self.split_digest, viewed)
+        self._earlier_caveats: list[str] = []
         self._render(self.spec.rendering)
+
+    def compare_with_earlier(self, trained_on: DataSpec, trained_groups: Collection[str]) -> None:
+        """Adds the caveats of scoring a model here that learned from other data, and from those groups."""
+        groups, noun = self.source.samples.group_labels, self.source.group_noun
+        # The source already reports the groups that it trains on itself.
+        unreported = list(set(trained_groups) - set(groups[self.rows["train"]].tolist()))
+        caveats = self.source.differences(trained_on)
+        for split in HELD_OUT:
+            if (seen := np.isin(groups[self.rows[split]], unreported)).any():
+                caveats.append(
+                    f"{seen.mean():.0%} of {split} is from a {noun} that an earlier run trained on, "
+                    "so scores may be inflated."
+                )
+        for caveat in caveats:
+            warn_once(caveat)
+        self._earlier_caveats = list(dict.fromkeys([*self._earlier_caveats, *caveats]))
 
     def rendered(self, rendering: dict[str, Any]) -> Data:
         """The same samples and views, as one model wants them."""
@@ -112,7 +130,7 @@ class Data:
             "unlabelled": len(self.rows["train"]) - len(self.labelled("train")),
             "duplicates_left_out": self.duplicates,
             "group_noun": self.source.group_noun,
-            "caveats": [*self.source.caveats(self.rows), *self._unscored()],
+            "caveats": [*self.source.caveats(self.rows), *self._unscored(), *self._earlier_caveats],
         }
 
     def _unscored(self) -> list[str]:

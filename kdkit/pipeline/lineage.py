@@ -8,6 +8,8 @@ import numpy as np
 
 from kdkit.errors import KdkitError, first_few
 from kdkit.interfaces.data_source import Samples
+from kdkit.interfaces.values import DataSpec
+from kdkit.pipeline.data import Data
 from kdkit.pipeline.run_folder import RunFolder
 from kdkit.pipeline.splits import HELD_OUT, SPLITS, Splits, split_for_training
 from kdkit.pipeline.stored_splits import StoredSplits, short_identity
@@ -53,10 +55,13 @@ class Lineage:
         self._require_unseen(samples, np.concatenate([splits.rows[split] for split in HELD_OUT]))
         return splits
 
-    def require_same_ranges(self, fitted: dict[str, Any]) -> None:
-        """A range that is fitted to the data, such as that of 16-bit pixels, holds for all of a run's models."""
-        for cause, (folder, _) in self._runs.items():
-            for key, earlier in folder.read_record().get("fitted", {}).items():
+    def compare_with(self, data: Data) -> None:
+        """Adds caveats to the data. Refuses another fitted range, as of 16-bit pixels, since all models share one."""
+        fitted = data.source.fitted_options()
+        for cause, (folder, stored) in self._runs.items():
+            record = folder.read_record()
+            data.compare_with_earlier(DataSpec(**record["data"]), stored.trained_groups)
+            for key, earlier in record.get("fitted", {}).items():
                 are_ranges = isinstance(earlier, list) and isinstance(fitted.get(key), list)
                 if are_ranges and earlier != fitted[key] and getattr(self._data.options, key) == "auto":
                     raise KdkitError(

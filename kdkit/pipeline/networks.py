@@ -18,6 +18,7 @@ from kdkit.interfaces.values import Batch, DataSpec
 from kdkit.pipeline.heads import fit_head, with_fitting_head
 from kdkit.pipeline.measuring import look_inside
 from kdkit.pipeline.output_kinds import settle_output_kind
+from kdkit.progress import warn_once
 from kdkit.recipe.model import Choice
 from kdkit.store.fingerprint import by_contents
 from kdkit.weights import Weights, load_exactly, read_weights, snapshot, strip_wrappers
@@ -64,6 +65,12 @@ def build_network(
     with seeded(seed):
         spec = replace(data, asked=asked | choice.slot.input, published=published)
         network: Network = choice.component(choice.options, spec)
+        own = {key: x for key, x in network.rendering.items() if x != (data.rendering | spec.asked).get(key)}
+        if own and path and not origin and not choice.is_trained:
+            warn_once(
+                f"{path} does not say how its inputs were prepared. They get what the published weights of "
+                f"'{choice.name}' need: {own}. If it was trained otherwise, say so in the model's `input` block."
+            )
         if student and isinstance(network, Teacher):
             network.attach(student)
         samples = partial(example, network.rendering) if example else partial(made_up_batch, origin.get("example", {}))

@@ -54,7 +54,7 @@ class Models:
         recipe = self.recipe
         self._data = data = Data(recipe.data, self.store, recipe.task.component, self.lineage.split)
         _check_enough_data(recipe, data)
-        self.lineage.require_same_ranges(data.source.fitted_options())
+        self.lineage.compare_with(data)
         self.task: Task = recipe.task.component(recipe.task.options, data.spec)
         with blaming("student"):
             student = self.student()

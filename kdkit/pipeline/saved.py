@@ -25,7 +25,6 @@ from kdkit.pipeline.run_folder import RunFolder
 from kdkit.pipeline.scoring import Exam
 from kdkit.pipeline.splits import Splits, split_for_scoring, split_for_training
 from kdkit.pipeline.stored_splits import StoredSplits
-from kdkit.progress import warn_once
 from kdkit.recipe.document import apply_override, read_document
 from kdkit.recipe.model import Choice
 from kdkit.recipe.validation import Checker
@@ -33,6 +32,7 @@ from kdkit.registry import Registry
 from kdkit.scaffolds.recipe import fitting_recipe
 from kdkit.store.entries import Store
 from kdkit.store.fingerprint import fingerprint
+from kdkit.text_tables import plain_name
 from kdkit.training.hardware import choose_device
 
 type PathLike = str | os.PathLike[str]
@@ -150,8 +150,7 @@ class SavedRun:
             data = Data(choice, Store(), task, split)
         if changed := [key for key, value in self.spec.details.items() if data.spec.details.get(key) != value]:
             raise KdkitError(f"this data differs in {first_few(changed)} from what the run was trained on")
-        for difference in data.source.differences(self.spec):
-            warn_once(difference)
+        data.compare_with_earlier(self.spec, stored.trained_groups)
         if task.learns_from_labels and data.spec.classes != self.spec.classes:
             data.source.samples = replace(data.source.samples, targets=self._renumbered(data, task.numbers_classes))
             data.spec = replace(data.spec, classes=self.spec.classes)
@@ -173,6 +172,8 @@ class SavedRun:
 
     def _renumbered(self, data: Data, are_numbers: bool) -> np.ndarray:
         samples, classes = data.source.samples, data.spec.classes
+        by_plain_name = {plain_name(name): name for name in self.spec.classes}
+        classes = [name if name in self.spec.classes else by_plain_name.get(plain_name(name), name) for name in classes]
         if samples.targets.ndim > 2:
             raise KdkitError(
                 f"this data has {first_few(classes)}, and must have the run's in order: {first_few(self.spec.classes)}"

@@ -2,8 +2,11 @@
 
 import hashlib
 import posixpath
+import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from kdkit.pipeline.splits import HELD_OUT, SPLITS
 from kdkit.progress import warn_once
 
 SKETCH_SIZE = 256
+_FILE_NAME = re.compile(r"\.[a-zA-Z]\w{1,6}(#.*)?$")
 
 
 def store_splits(folder: RunFolder, samples: Samples, rows: dict[str, np.ndarray], inherited: np.ndarray) -> None:
@@ -24,6 +28,8 @@ def store_splits(folder: RunFolder, samples: Samples, rows: dict[str, np.ndarray
     for split in SPLITS:
         splits[rows[split]] = split
     about = {"id": np.strings.encode(samples.ids.astype(str)), "identity": samples.identities, "split": splits}
+    groups = set(samples.group_labels[rows["train"]].tolist()) - {""} if samples.group_names is not None else set()
+    about["trained_groups"] = np.array(sorted(groups), str)
     write_arrays(folder.splits, about | {"target": _target_hashes(samples.targets), "inherited": inherited})
     with replacing(folder.trained_on) as scratch, scratch.open("wb") as file:
         np.save(file, samples.contents[rows["train"]])
@@ -47,6 +53,8 @@ class StoredSplits:
     """Empty for a run from kdkit 0.1, which kept the ids of its held-out samples and the digests of the others."""
     trained_on: set[Any]
     inherited: set[bytes]
+    trained_groups: frozenset[str] = frozenset()
+    """The names of the signers or other groups among the training samples."""
 
     @classmethod
     def read(cls, folder: RunFolder) -> StoredSplits:
@@ -55,7 +63,8 @@ class StoredSplits:
             saved = read_npz(folder.splits)
             ids, splits = (np.strings.decode(saved[key]).tolist() for key in ("id", "split"))
             identities, inherited = saved["identity"].tolist(), set(saved["inherited"].tolist())
-            return cls(ids, splits, saved["target"], identities, trained_on, inherited)
+            groups = frozenset(saved.get("trained_groups", np.empty(0)).tolist())
+            return cls(ids, splits, saved["target"], identities, trained_on, inherited, groups)
         saved = read_npz(file) if (file := folder.answers(SAMPLES)).is_file() else {}
         held_out = [(name, split) for split in HELD_OUT for name in saved.get(f"{split}.id", np.empty(0)).tolist()]
         targets = [saved[f"{split}.target"] for split in HELD_OUT if f"{split}.target" in saved]
@@ -105,7 +114,11 @@ class StoredSplits:
         changed = listed & (found == "")
         targets = _target_hashes(samples.targets[changed])
         agrees = self.targets is None or (targets == self.targets[positions[changed]]).all()
-        if not (same_source or (agrees and 2 * listed.sum() > len(self.ids))):
+        # A file's name says more than a row's number: a few suffice, and labels may be renumbered or rescaled.
+        are_files = all(_FILE_NAME.search(name) for name in compress(names, changed))
+        if are_files and self.targets is not None and not agrees:
+            agrees = samples.targets.ndim > 1 or _are_renumbered(self.targets[positions[changed]], targets)
+        if not (same_source or (agrees and (are_files or 2 * listed.sum() > len(self.ids)))):
             return np.full(len(found), "")
         if not self.identities:
             return np.where(listed, np.array([*self.splits, ""])[positions], self._unlisted_in_0_1(samples, listed))
@@ -116,6 +129,13 @@ class StoredSplits:
         """Such a run's digests follow the decoding options, so they tell new from old only if all the old are found."""
         is_unsure = not self.trained_on <= set(samples.contents.tolist())
         return np.where(is_unsure & samples.equal_any(~listed & (samples.splits == "train")), "train", "")
+
+
+def _are_renumbered(before: np.ndarray, now: np.ndarray) -> bool:
+    """Whether nearly all the samples of each earlier class still share one."""
+    pairs = Counter(zip(before.tolist(), now.tolist(), strict=True))
+    commonest = {earlier: count for (earlier, _), count in reversed(pairs.most_common())}
+    return sum(commonest.values()) >= 0.9 * len(before)
 
 
 def _among(keys: Iterable[Any], wanted: set[Any]) -> np.ndarray:

@@ -43,9 +43,8 @@ class ClipSource(kdkit.DataSource):
         self.clips = clips = self.read(workspace)
         self._check_names()
         details = {"layout": self.layout.model_dump(), "dimensions": self.options.dimensions}
-        self.spec = kdkit.DataSpec(
-            clips.classes, details, self.rendering.model_dump(), {"estimator": clips.estimator_name}
-        )
+        display = {"estimator": clips.estimator_name, "square_units": clips.has_square_units}
+        self.spec = kdkit.DataSpec(clips.classes, details, self.rendering.model_dump(), display)
 
         folder = workspace(self._normalise_into, self.contents)
         with np.load(folder / "index.npz") as index:
@@ -95,7 +94,14 @@ class ClipSource(kdkit.DataSource):
         return super().caveats(rows)
 
     def differences(self, trained_on: kdkit.DataSpec) -> list[str]:
-        return list(filter(None, [estimator_mismatch(self.clips.estimator_name, trained_on.display.get("estimator"))]))
+        found = [estimator_mismatch(self.clips.estimator_name, trained_on.display.get("estimator"))]
+        if trained_on.display.get("square_units") == (not self.clips.has_square_units):
+            lacking = "the model's training clips" if self.clips.has_square_units else "these clips"
+            found.append(
+                f"Only {lacking} are fractions of a frame of unknown shape, so the model sees stretched bodies "
+                "unless that frame is square. Give them `data.aspect`."
+            )
+        return list(filter(None, found))
 
     def edge(self) -> kdkit.Edge:
         return kdkit.Edge(edge, self.settings() | {"sign_seconds": float(np.clip(self.sign_seconds, *SIGN_SECONDS))})

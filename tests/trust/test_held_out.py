@@ -170,3 +170,26 @@ def test_an_augmented_item_and_a_plain_one_with_one_id_are_one_sample():
     train, val = Named(lambda: torch.randn(6)), Named(lambda: torch.zeros(6))
     train, val = torch.utils.data.Subset(train, range(70)), torch.utils.data.Subset(val, range(60, 96))
     assert kdkit.distill(own_code.mlp(), None, train, val, epochs=1)[1]["data"]["val"] == 26
+
+
+def test_a_few_resized_images_are_known_by_their_names_though_a_new_class_renumbers_them():
+    write_images(["data/b", "data/c"])
+    first = kdkit.run(on_images(), out="first")
+    write_images(["new/a"], 4)
+    for name in (f"{folder}/{number}.png" for folder in "bc" for number in range(8)):
+        Path("new", name).parent.mkdir(exist_ok=True)
+        Image.open(Path("data", name)).resize((20, 20)).save(Path("new", name))
+    student = TINY_RESNET | {"checkpoint": "first/student.safetensors"}
+    second = kdkit.run(on_images() | {"student": student}, ["data.path=new", "data.validation_share=0.5"])
+    assert {name for name in held_out(second) if name[0] != "a"} <= held_out(first)
+
+
+def test_new_samples_of_a_trained_group_get_a_caveat_and_classes_match_in_any_case():
+    for folder, classes in (("data", "ab"), ("other", "AB")):
+        write_images([f"{folder}/{folder}"])
+        rows = [f"{folder}/{n}.png,{classes[n % 2]},patient{n // 2}" for n in range(20)]
+        Path(folder, "labels.csv").write_text("\n".join(["path,label,patient_id", *rows]), encoding="utf-8")
+    first = kdkit.run(on_images())
+    share = first["data"]["train"] / 20
+    caveats = kdkit.evaluate(first["run"], ["data.path=other"])["data"]["caveats"]
+    assert caveats == [f"{share:.0%} of val is from a group that an earlier run trained on, so scores may be inflated."]

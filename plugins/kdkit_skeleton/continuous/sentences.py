@@ -56,6 +56,14 @@ class Sentences(FromFiles):
         self.spec = replace(self.spec, classes=[BLANK, *glosses], display=display)
         self.sign_seconds = float(np.median((self.raised_seconds / steps.clip(1))[clips.labels >= 0]))
 
+    def differences(self, trained_on: kdkit.DataSpec) -> list[str]:
+        if (rate := trained_on.display.get("rate", self.options.rate)) == self.options.rate:
+            return super().differences(trained_on)
+        return [
+            *super().differences(trained_on),
+            f"The model was trained at data.rate {rate:g}, and is less accurate at others.",
+        ]
+
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"rate": self.options.rate}
 
