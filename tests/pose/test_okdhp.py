@@ -112,7 +112,9 @@ def test_every_deployer_gives_pytorchs_pck(trained):
 
 def test_a_deeper_branch_is_scored_and_exported_with_the_trunk_and_nothing_else(trained):
     scored = kdkit.evaluate(trained["run"], models=["teachers/deep"])["scores"]["teachers/deep"]
-    assert scored["test"] == trained["teachers"]["deep"]["test"] != trained["student"]["test"]
+    assert scored["test"] == trained["teachers"]["deep"]["test"]
+    inputs = plan_of(on_poses()).data.plain(np.arange(2)).inputs
+    assert not torch.allclose(kdkit.load(trained["run"], "teachers/deep")(inputs), kdkit.load(trained["run"])(inputs))
     bundle = kdkit.deploy(trained["run"], "onnxruntime", model="teachers/deep")
     assert bundle["val"]["pck"] == pytest.approx(scored["val"]["pck"], abs=0.002)
     nodes = onnx.load(Path(trained["run"], bundle["path"], "model.onnx")).graph.node

@@ -191,7 +191,7 @@ def test_ids_that_lost_their_zeros_find_their_images_and_spaces_may_part_labels(
 def test_eval_on_one_class_folder_says_how_to_lay_it_out():
     write_images([f"{folder}/{name}" for folder in "ab" for name in NAMES])
     run = kdkit.run(recipe())["run"]
-    write_images(["../new/a/0.png", "../new/a/1.png"], (9, 9, 3))
+    write_images(["../new/a/later0.png", "../new/a/later1.png"], (9, 9, 3))
     with pytest.raises(kdkit.KdkitError, match="use test/a/"):
         kdkit.evaluate(run, ["data.path=new"])
     Path("new/test").mkdir()
