@@ -429,3 +429,10 @@ def test_a_title_never_shifts_the_names_of_a_class_list():
     write("clips/train.txt", "0/clip.npy 20 0\n1/clip.npy 21 1")
     Path("clips/classes.txt").unlink()
     assert "several numbers" in refusal(recipe())
+
+
+def test_files_beside_packed_clips_are_counted(capsys):
+    in_folders("later")
+    shutil.copy(pack(), "clips/clips.npz")
+    open_source("clips")
+    assert "Left out beside it: 1 (later)." in capsys.readouterr().err

@@ -293,3 +293,10 @@ def test_an_mmcv_checkpoint_gives_its_averaged_weights_and_says_so(capsys):
     torch.save({"state_dict": own_code.oracle().state_dict() | plain}, "saved.pth")
     assert teacher_score() == 1
     assert "`ema_*` tensors are not used" in capsys.readouterr().err
+
+
+def test_images_beside_those_of_a_named_table_are_counted():
+    write_images(NAMES)
+    write_table("labels.csv", ["path,label", *(f"{name},{'ab'[n % 2]}" for n, name in enumerate(NAMES[:5]))])
+    source, rows = kdkit.open_data(recipe(path="data/labels.csv")["data"])
+    assert source.caveats(rows) == ["5 images are used. Left out: 1 that no table lists (5.png)."]

@@ -12,7 +12,11 @@ from kdkit_skeleton.edge.formats import Hints
 
 def _packed_within(path: Path) -> Path:
     """So that the file is fingerprinted, rather than all that lies beside it."""
-    return path / "clips.npz" if (path / "clips.npz").is_file() else path
+    if not (packed := path / "clips.npz").is_file():
+        return path
+    if others := sorted(f.name for f in path.glob("[!.]*") if f != packed and f.suffix.lower() != ".md"):
+        kdkit.warn_once(f"Only {packed} is read. Left out beside it: {len(others)} ({kdkit.first_few(others)}).")
+    return packed
 
 
 def _one_group(pattern: str) -> str:

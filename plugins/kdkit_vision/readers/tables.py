@@ -97,8 +97,19 @@ def list_table(
         files.digest(names),
         files.reads_in_any_order,
         np.array(groups),
-        files_left_out(tree, names, tables) if tree else (),
+        files_left_out(tree, names, tables) if tree else _unlisted_beside(files.path, names),
     )
+
+
+def _unlisted_beside(root: Path, names: list[str]) -> tuple[str, ...]:
+    """Only in the folders of the listed images, since a table may lie in a project's folder, among much else."""
+    listed = {root / name for name in names}
+    beside = (file for folder in {image.parent for image in listed} for file in folder.glob("[!.]*"))
+    unlisted = sorted(f.name for f in beside if f not in listed and f.name.lower().endswith(kdkit.IMAGE_EXTENSIONS))
+    if not unlisted:
+        return ()
+    examples = kdkit.first_few(unlisted, 2)
+    return (f"{len(names)} images are used. Left out: {len(unlisted)} that no table lists ({examples}).",)
 
 
 def _read(files: kdkit.FileTree, name: str, known: list[str]) -> kdkit.Table:
